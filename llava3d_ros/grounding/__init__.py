@@ -1,0 +1,1 @@
+"""What every engine shares: visual prompts, replies, objects, boxes and relations."""

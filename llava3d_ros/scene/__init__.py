@@ -1,0 +1,1 @@
+"""Frames in, an immutable `Scene` out. Nothing here knows about ROS or models."""
