@@ -58,6 +58,8 @@ class Frame:
     """(4, 4) float64."""
     stamp: float = 0.0
     """Seconds, on the sensor's clock."""
+    colored: np.ndarray | None = None
+    """(H, W) bool: where `color` holds, if the colour camera sees less than the depth camera."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +70,12 @@ class CloudFrame:
     """(N, 3) finite float32 metres, in the sensor's frame."""
     rgb: np.ndarray | None
     """(N, 3) uint8."""
-    T_world_sensor: np.ndarray
+    T_world_sensor: np.ndarray | None
+    """None for points that are already in the world's frame, seen from nobody knows where."""
     stamp: float = 0.0
+
+
+AnyFrame = Frame | CloudFrame
 
 
 def transform(T_b_a: np.ndarray, xyz: np.ndarray) -> np.ndarray:

@@ -12,9 +12,6 @@ from llava3d_ros.scene.free_space import FreeSpace
 from llava3d_ros.scene.keyframes import Keyframe
 from llava3d_ros.scene.upright import floor_height, rotation_to_upright
 
-UNCOLORED = 160
-"""The grey of a point whose colour no sensor gave."""
-
 
 @dataclass(frozen=True, eq=False)
 class EngineState:

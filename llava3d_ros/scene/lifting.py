@@ -1,0 +1,56 @@
+"""From a keyframe's pixels to the scene's points and superpoints."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from llava3d_ros.scene.frame import transform
+from llava3d_ros.scene.keyframes import Keyframe
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The points that one keyframe shows, and where in its picture."""
+
+    rows: np.ndarray
+    """(V,) sorted rows of the points."""
+    uv: np.ndarray
+    """(V, 2) float32 from 0 to 1, across and then down."""
+
+    @classmethod
+    def of(cls, xyz: np.ndarray, keyframe: Keyframe) -> "Projection":
+        """A point is shown if the keyframe's depth agrees with it, so hidden ones are not."""
+        camera = keyframe.camera
+        local = transform(np.linalg.inv(keyframe.T_world_camera), xyz)
+        ahead = np.flatnonzero(local[:, 2] > 0.05)
+        size = np.float32([camera.width, camera.height])
+        pixels = camera.project(local[ahead]) + 0.5
+        inside = ((pixels >= 0) & (pixels < size)).all(axis=1)
+        rows, pixels = ahead[inside], pixels[inside]
+        column, row = pixels.astype(np.int32).T
+        measured, z = keyframe.depth()[row, column] * np.float32(0.001), local[rows, 2]
+        agrees = np.abs(measured - z) < 0.03 + 0.015 * z
+        return cls(rows[agrees], pixels[agrees] / size)
+
+    def pixels(self, height: int, width: int) -> np.ndarray:
+        """Each point's flat index (V,) in a map of this size that covers the whole picture."""
+        column = np.minimum((self.uv[:, 0] * width).astype(np.int64), width - 1)
+        return np.minimum((self.uv[:, 1] * height).astype(np.int64), height - 1) * width + column
+
+    def lift(
+        self, maps: np.ndarray, superpoints: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Average masks or features (C, H, W), of any resolution, over each superpoint in view.
+
+        Returns those superpoints (S,), their means (S, C) and their counts of shown points (S,).
+        """
+        channels, height, width = maps.shape
+        shown, slot, counts = np.unique(
+            superpoints[self.rows], return_inverse=True, return_counts=True
+        )
+        used, pixel = np.unique(self.pixels(height, width), return_inverse=True)
+        weights = (1 / counts[slot]).astype(np.float32)
+        pooling = csr_array((weights, (slot, pixel)), shape=(len(shown), len(used)))
+        values = maps.reshape(channels, height * width)[:, used].T.astype(np.float32)
+        return shown, pooling @ values, counts

@@ -1,0 +1,34 @@
+"""The mapper's settings."""
+
+from dataclasses import dataclass
+
+from llava3d_ros.errors import InputError
+from llava3d_ros.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class MapSettings(Settings):
+    voxel_size: float = setting(0.02, "The map's resolution, in metres.", limits=(0.01, 0.1))
+    min_range: float = setting(
+        0.2, "Readings nearer than this, in metres, are the robot itself.", limits=(0.0, 20.0)
+    )
+    max_range: float = setting(
+        6.0, "Readings further than this, in metres, are too noisy to fuse.", limits=(0.5, 20.0)
+    )
+    depth_scale: float = setting(
+        0.0,
+        "Depth units in a metre. 0 takes it from the encoding or the folder's layout.",
+        limits=(0.0, 1e6),
+    )
+    up: str = setting(
+        "auto",
+        "The world's axis against gravity; auto finds it from the floor.",
+        choices=("auto", "x", "y", "z", "-x", "-y", "-z"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_range >= self.max_range:
+            raise InputError(
+                f"min_range must be below max_range; got {self.min_range} and {self.max_range}."
+            )

@@ -1,0 +1,144 @@
+"""Two ways to turn readings into surface points: a TSDF for images, averaging for scans."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import open3d as o3d
+from scipy.spatial import cKDTree
+
+from llava3d_ros.scene.frame import Camera
+from llava3d_ros.scene.voxels import voxel_keys
+
+UNCOLORED = 160
+"""The grey of a point whose colour no sensor gave."""
+
+_BLOCK = 8
+_TRUNCATION_VOXELS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """At most one point for each voxel."""
+
+    xyz: np.ndarray
+    rgb: np.ndarray
+    normals: np.ndarray
+    has_color: bool
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+
+NO_SURFACE = Surface(
+    np.empty((0, 3), np.float32), np.empty((0, 3), np.uint8), np.empty((0, 3), np.float32), False
+)
+
+
+def overlay(top: Surface, below: Surface, voxel_size: float) -> Surface:
+    """`top`, and `below` only where `top` has nothing, so that no wall is there twice."""
+    if not len(top) or not len(below):
+        return top if len(top) else below
+    tree = cKDTree(top.xyz, balanced_tree=False)
+    keep = np.isinf(tree.query(below.xyz, distance_upper_bound=2 * voxel_size)[0])
+    return Surface(
+        np.concatenate([top.xyz, below.xyz[keep]]),
+        np.concatenate([top.rgb, below.rgb[keep]]),
+        np.concatenate([top.normals, below.normals[keep]]),
+        top.has_color or below.has_color,
+    )
+
+
+class TsdfVolume:
+    """Open3D's hashed TSDF. It has one weight for shape and colour, so the two cannot be mixed."""
+
+    def __init__(self, voxel_size: float, has_color: bool) -> None:
+        self._voxel_size, self._has_color = voxel_size, has_color
+        channels = {"tsdf": 1, "weight": 1, "color": 3} if has_color else {"tsdf": 1, "weight": 1}
+        self._grid = o3d.t.geometry.VoxelBlockGrid(
+            attr_names=list(channels),
+            attr_dtypes=[o3d.core.float32] * len(channels),
+            attr_channels=[(count,) for count in channels.values()],
+            voxel_size=voxel_size,
+            block_resolution=_BLOCK,
+            block_count=4096,
+        )
+
+    def integrate(
+        self,
+        depth: np.ndarray,
+        color: np.ndarray | None,
+        camera: Camera,
+        T_world_camera: np.ndarray,
+    ) -> None:
+        """`depth` is uint16 millimetres, already cut to the range that is trusted."""
+        # Open3D allocates from every fourth pixel, and raises if none of those has a reading.
+        height, width = (size // 4 * 4 for size in depth.shape)
+        if not depth[:height:4, :width:4].any():
+            return
+        images = [_image(depth)] if color is None else [_image(depth), _image(color)]
+        pose = o3d.core.Tensor(camera.matrix), o3d.core.Tensor(np.linalg.inv(T_world_camera))
+        units = {"depth_scale": 1000.0, "depth_max": 100.0}
+        units["trunc_voxel_multiplier"] = _TRUNCATION_VOXELS
+        blocks = self._grid.compute_unique_block_coordinates(images[0], *pose, **units)
+        self._grid.integrate(blocks, *images, *pose, **units)
+
+    def surface(self) -> Surface:
+        blocks = self._grid.hashmap().size()
+        if blocks == 0:
+            return NO_SURFACE
+        cloud = self._grid.extract_point_cloud(weight_threshold=0.5).point
+        if len(cloud.positions) == 0:
+            return NO_SURFACE
+        xyz, normals = cloud.positions.numpy(), cloud.normals.numpy()
+        # Open3D gives up to three points for a voxel, in an order that its threads decide.
+        keys = voxel_keys(xyz + self._voxel_size / 2, self._voxel_size)
+        order = np.lexsort((xyz @ np.float32([1, 2, 4]), keys))
+        rows = order[np.r_[True, np.diff(keys[order]) != 0]]
+        lengths = np.linalg.norm(normals[rows], axis=1, keepdims=True)
+        normals = np.where(lengths > 1e-6, normals[rows] / np.maximum(lengths, 1e-6), [0, 0, 1])
+        rgb = np.full((len(rows), 3), UNCOLORED, np.uint8)
+        if self._has_color:
+            rgb[:] = np.rint(cloud.colors.numpy()[rows] * 255).clip(0, 255)
+        return Surface(xyz[rows], rgb, normals.astype(np.float32), self._has_color)
+
+
+class PointAverage:
+    """The mean position and colour in each voxel. A TSDF would lose a sparse scan's points."""
+
+    _PENDING_POINTS = 1_000_000
+
+    def __init__(self, voxel_size: float) -> None:
+        self._voxel_size = voxel_size
+        # Each row of sums is x, y, z, the count, r, g, b and the count of coloured points.
+        self._keys, self._sums = [np.empty(0, np.int64)], [np.empty((0, 8))]
+
+    def integrate(self, xyz: np.ndarray, rgb: np.ndarray | None) -> None:
+        sums = np.zeros((len(xyz), 8))
+        sums[:, :3], sums[:, 3] = xyz, 1
+        if rgb is not None:
+            sums[:, 4:7], sums[:, 7] = rgb, 1
+        self._keys.append(voxel_keys(xyz, self._voxel_size))
+        self._sums.append(sums)
+        if sum(map(len, self._keys[1:])) > max(self._PENDING_POINTS, len(self._keys[0])):
+            self._merge()
+
+    def _merge(self) -> None:
+        keys, voxel = np.unique(np.concatenate(self._keys), return_inverse=True)
+        columns = [np.bincount(voxel, column, len(keys)) for column in np.concatenate(self._sums).T]
+        self._keys, self._sums = [keys], [np.stack(columns, axis=1)]
+
+    def surface(self) -> Surface:
+        self._merge()
+        (sums,) = self._sums
+        if len(sums) == 0:
+            return NO_SURFACE
+        xyz, colored = sums[:, :3] / sums[:, 3:4], sums[:, 7:]
+        rgb = np.where(colored > 0, np.rint(sums[:, 4:7] / np.maximum(colored, 1)), UNCOLORED)
+        cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(xyz - xyz.mean(axis=0)))
+        cloud.estimate_normals(o3d.geometry.KDTreeSearchParamKNN(12))
+        normals = np.asarray(cloud.normals, np.float32)
+        return Surface(xyz.astype(np.float32), rgb.astype(np.uint8), normals, bool(colored.any()))
+
+
+def _image(pixels: np.ndarray) -> "o3d.t.geometry.Image":
+    return o3d.t.geometry.Image(o3d.core.Tensor.from_numpy(np.require(pixels, requirements="CW")))

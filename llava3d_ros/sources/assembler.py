@@ -1,0 +1,113 @@
+"""Pairs depth with colour and a pose. Live topics and bags both come through here."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from llava3d_ros.errors import InputError
+from llava3d_ros.scene.frame import AnyFrame, Frame
+from llava3d_ros.sources.clouds import cloud_to_frame, decode_cloud
+from llava3d_ros.sources.images import (
+    decode_camera,
+    decode_color,
+    decode_depth,
+    frame_of,
+    stamp_of,
+)
+from llava3d_ros.sources.registration import colored_frame
+from llava3d_ros.sources.transforms import NoTransform, TransformBuffer
+
+HOLD = 1.0
+"""Seconds for which a reading waits for its transform, calibration and colour."""
+_COLOR_GAP = 0.1
+"""Colour taken further than this from its depth, in seconds, shows something else."""
+_MAX_HELD = 90
+
+
+class _Waiting(Exception):
+    """What a reading needs may yet arrive."""
+
+
+class FrameAssembler:
+    """Never blocks: give it messages, and take the frames that they complete."""
+
+    def __init__(
+        self, transforms: TransformBuffer, world_frame: str | None, depth_scale: float = 0.0
+    ) -> None:
+        """With no `world_frame`, the sensor stands still at the origin."""
+        self._transforms, self._world, self._depth_scale = transforms, world_frame, depth_scale
+        self.depth_info: Any = None
+        self.color_info: Any = None
+        self._held: deque[tuple[float, Any]] = deque()
+        self._colors: deque[Any] = deque(maxlen=_MAX_HELD)
+        self.dropped: Counter[str] = Counter()
+        """Readings that made no frame, by cause."""
+        self.problem = ""
+        """Why the last of them made none."""
+
+    def add_reading(self, message: Any, now: float) -> None:
+        """A depth image or a cloud. `now` is in seconds, on any steady clock."""
+        self._held.append((now, message))
+
+    def add_color(self, message: Any) -> None:
+        self._colors.append(message)
+
+    def frames(self, now: float = math.inf) -> Iterator[AnyFrame]:
+        """Every frame that is complete, in order of arrival. By default nothing waits longer."""
+        while self._held:
+            arrived, message = self._held[0]
+            patient = now - arrived < HOLD and len(self._held) < _MAX_HELD
+            try:
+                frame = self._assemble(message, patient)
+            except (_Waiting, NoTransform, InputError) as error:
+                if patient and not isinstance(error, InputError):
+                    return
+                causes = {_Waiting: "no camera_info", NoTransform: "no transform"}
+                self.drop(causes.get(type(error), "bad message"), str(error))
+                self._held.popleft()
+            else:
+                self._held.popleft()
+                yield frame
+
+    def drop(self, cause: str, problem: str) -> None:
+        self.dropped[cause] += 1
+        self.problem = problem
+
+    def _assemble(self, message: Any, patient: bool) -> AnyFrame:
+        stamp, sensor = stamp_of(message.header), frame_of(message.header.frame_id)
+        pose = self._transforms.lookup(self._world, sensor, stamp) if self._world else np.eye(4)
+        if hasattr(message, "fields"):
+            origin = None if sensor == self._world else pose
+            return cloud_to_frame(*decode_cloud(message), origin, stamp)
+        if self.depth_info is None:
+            raise _Waiting("Depth images came with no camera_info, which gives their calibration.")
+        color = self._color_for(stamp, patient)
+        depth = decode_depth(message, self._depth_scale)
+        camera = decode_camera(self.depth_info).resized(depth.shape[1], depth.shape[0])
+        frame = Frame(depth, None, camera, pose, stamp)
+        if color is None:
+            return frame
+        color_sensor = frame_of(color.header.frame_id) or sensor
+        if self.color_info is None and color_sensor != sensor:
+            raise _Waiting(f"Colour is in its own frame, {color_sensor!r}, and has no camera_info.")
+        color_camera = decode_camera(self.color_info) if self.color_info else camera
+        T_color_depth = self._color_offset(color_sensor, sensor, stamp)
+        return colored_frame(frame, decode_color(color), color_camera, T_color_depth)
+
+    def _color_for(self, stamp: float, patient: bool) -> Any:
+        gaps = [abs(stamp_of(color.header) - stamp) for color in self._colors]
+        if patient and not (gaps and stamp_of(self._colors[-1].header) >= stamp - 0.002):
+            raise _Waiting
+        if not gaps or min(gaps) > _COLOR_GAP:
+            return None
+        for _ in range(gaps.index(min(gaps))):
+            self._colors.popleft()
+        return self._colors[0]
+
+    def _color_offset(self, color_sensor: str, depth_sensor: str, stamp: float) -> np.ndarray:
+        if self._world is None:
+            return np.eye(4)
+        return self._transforms.lookup(color_sensor, depth_sensor, stamp)
