@@ -1,0 +1,1 @@
+"""Sparse 3D convolution. `plain` defines it; `cpu` and `gpu` are fused forms of the same sum."""

@@ -1,0 +1,176 @@
+"""The convolution for float32 on a CPU, with no gathered copy of the input.
+
+Output rows are cut into tiles that stay in cache while all the taps add to them. One thread owns
+each tile and adds in a fixed order, so the result is the same bits on any number of threads.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from llava3d_ros.model.sparse.kernel_map import Affine, KernelMap
+from llava3d_ros.model.sparse.microkernel import LANES, ROWS, multiply_rows
+
+TILE_ROWS = 256
+CACHE_LINE = 64
+
+_compiled = numba.njit(nogil=True, cache=True)
+
+
+def find_neighbours(keys: Tensor, offsets: Tensor) -> Tensor:
+    """As `plain.find_neighbours`."""
+    table = np.empty((len(offsets), len(keys)), np.int32)
+    _in_parallel(_merge_keys, len(offsets), keys.numpy(), offsets.numpy(), table)
+    return torch.from_numpy(table)
+
+
+def convolve(
+    features: Tensor,
+    weight: Tensor,
+    kernel_map: KernelMap,
+    norm: Affine | None = None,
+    residual: Tensor | None = None,
+) -> Tensor:
+    """As `plain.convolve`."""
+    inputs = _array(features)
+    if norm is not None:
+        raw, inputs = inputs, _aligned(inputs.shape)
+        _in_parallel(_activate, len(raw), raw, _array(norm[0]), _array(norm[1]), inputs)
+    panels = _panels(_array(weight))
+    output = _aligned((kernel_map.output_count, panels.shape[1] * LANES))
+    initial = np.empty((len(output), 0), np.float32) if residual is None else _array(residual)
+    bounds, *pairs = kernel_map.layout(_tile)
+    _in_parallel(_convolve_tiles, len(bounds) - 1, inputs, panels, bounds, *pairs, initial, output)
+    return torch.from_numpy(output)[:, : weight.shape[2]]
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """Empty, and starting on a cache line, so that no vector straddles two."""
+    size = 4 * int(np.prod(shape))
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(np.float32).reshape(shape)
+
+
+def _panels(weight: np.ndarray) -> np.ndarray:
+    """(taps, in, out) to (taps, panels, in, LANES), the order in which it is read."""
+    taps, inputs, outputs = weight.shape
+    if outputs % LANES:
+        weight = np.pad(weight, [(0, 0), (0, 0), (0, -outputs % LANES)])
+    by_panel = weight.reshape(taps, inputs, -1, LANES).swapaxes(1, 2)
+    panels = _aligned(by_panel.shape)
+    panels[:] = by_panel
+    return panels
+
+
+def _tile(kernel_map: KernelMap) -> tuple[np.ndarray, ...]:
+    """The tiles' row bounds, then the pairs of each tile and tap: starts, sources, targets."""
+    table, threads = _array(kernel_map.table), torch.get_num_threads()
+    tiles = threads * max(1, round(kernel_map.output_count / (threads * TILE_ROWS)))
+    bounds = np.arange(tiles + 1) * kernel_map.output_count // tiles
+    return bounds, *_list_pairs(table, bounds)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Not numba's own pool, whose default layer aborts when two threads call it at once.
+
+    A forked process inherits no threads, so it needs a pool of its own.
+    """
+    return ThreadPoolExecutor(threads, "sparse_convolution")
+
+
+def _in_parallel(kernel: Callable[..., None], count: int, *arguments: np.ndarray) -> None:
+    """Run `kernel(start, stop, *arguments)` over `range(count)` on as many threads as torch has."""
+    threads = torch.get_num_threads()
+    parts = max(1, min(count, 8 * threads))
+    spans = pairwise(count * part // parts for part in range(parts + 1))
+    waiting = iter(list(spans))
+
+    def work() -> None:
+        for start, stop in waiting:
+            kernel(start, stop, *arguments)
+
+    others = [_pool(threads, os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
+    for other in others:
+        other.result()
+
+
+@_compiled
+def _merge_keys(
+    start: int, stop: int, keys: np.ndarray, offsets: np.ndarray, table: np.ndarray
+) -> None:
+    for tap in range(start, stop):
+        found = 0
+        for row in range(len(keys)):
+            wanted = keys[row] + offsets[tap]
+            while found < len(keys) - 1 and keys[found] < wanted:
+                found += 1
+            table[tap, row] = found if keys[found] == wanted else -1
+
+
+@_compiled
+def _list_pairs(table: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, ...]:
+    starts = np.empty((len(bounds) - 1, len(table) + 1), np.int64)
+    # One spare place, so that the loop can write first and count afterwards, with no branch.
+    sources = np.empty(np.count_nonzero(table >= 0) + 1, np.int32)
+    targets = np.empty_like(sources)
+    count = 0
+    for tile in range(len(starts)):
+        for tap in range(len(table)):
+            starts[tile, tap] = count
+            for row in range(bounds[tile], bounds[tile + 1]):
+                sources[count], targets[count] = table[tap, row], row
+                count += table[tap, row] >= 0
+        starts[tile, -1] = count
+    return starts, sources, targets
+
+
+@_compiled
+def _activate(
+    start: int, stop: int, raw: np.ndarray, scale: np.ndarray, shift: np.ndarray, active: np.ndarray
+) -> None:
+    for row in range(start, stop):
+        source, target = raw[row], active[row]
+        for channel in range(len(scale)):
+            value = source[channel] * scale[channel] + shift[channel]
+            target[channel] = np.float32(0) if value < 0 else value
+
+
+@_compiled
+def _convolve_tiles(
+    start: int,
+    stop: int,
+    features: np.ndarray,
+    panels: np.ndarray,
+    bounds: np.ndarray,
+    starts: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    initial: np.ndarray,
+    output: np.ndarray,
+) -> None:
+    for tile in range(start, stop):
+        output[bounds[tile] : bounds[tile + 1]] = 0
+        for row in range(bounds[tile], bounds[tile + 1]):
+            source, target = initial[row], output[row]
+            for channel in range(len(source)):
+                target[channel] = source[channel]
+        for tap in range(len(panels)):
+            begin, end = starts[tile, tap], starts[tile, tap + 1]
+            for index in range(panels.shape[1]):
+                panel, column = panels[tap, index], index * LANES
+                for first in range(begin, end, ROWS):
+                    multiply_rows(output, column, features, panel, sources, targets, first, end - 1)
