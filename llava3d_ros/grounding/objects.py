@@ -16,20 +16,26 @@ CLUSTER_CELL = 0.06
 MATCH_CELL = 0.06
 
 
-def without_strays(xyz: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Drop a mask's stray clusters, one of which would ruin its box.
-
-    This is DBSCAN on occupied cells. A cluster stays if it is a fifth of the largest, since
-    something in front can cut an object in two.
-    """
+def connected(xyz: np.ndarray, cell: float = CLUSTER_CELL) -> np.ndarray:
+    """Each point's cluster: DBSCAN on occupied cells, so that density does not set the cost."""
     _, first, cell_of_point = np.unique(
-        voxel_keys(xyz[indices], CLUSTER_CELL), return_index=True, return_inverse=True
+        voxel_keys(xyz, cell), return_index=True, return_inverse=True
     )
-    pairs = cKDTree(xyz[indices[first]]).query_pairs(2.5 * CLUSTER_CELL, output_type="ndarray")
+    pairs = cKDTree(xyz[first]).query_pairs(2.2 * cell, output_type="ndarray")
     graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(first),) * 2)
-    cluster = connected_components(graph, directed=False)[1][cell_of_point]
+    return connected_components(graph, directed=False)[1][cell_of_point]
+
+
+def clusters(xyz: np.ndarray, indices: np.ndarray) -> list[np.ndarray]:
+    """A mask's connected pieces, without those under a fifth of the largest."""
+    cluster = connected(xyz[indices])
     sizes = np.bincount(cluster)
-    return indices[sizes[cluster] * 5 >= sizes.max()]
+    return [indices[cluster == large] for large in np.flatnonzero(sizes * 5 >= sizes.max())]
+
+
+def without_strays(xyz: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Drop a mask's stray points, one of which would ruin its box."""
+    return np.sort(np.concatenate(clusters(xyz, indices)))
 
 
 def make_object(
@@ -38,8 +44,13 @@ def make_object(
     """The object made of exactly these rows of `scene.xyz`."""
     points = scene.xyz[indices]
     low, high = points.min(axis=0), points.max(axis=0)
-    last_seen = None if scene.last_seen is None else float(scene.last_seen[indices].max())
+    last_seen = None if scene.last_seen is None else when_seen(scene.last_seen[indices])
     return SceneObject(id, label, float(score), indices, (low + high) / 2, high - low, last_seen)
+
+
+def when_seen(stamps: np.ndarray) -> float:
+    """When a quarter of an object's points were last seen. Its rim shares cells with others."""
+    return float(np.quantile(stamps, 0.75, method="higher"))
 
 
 class IdTracker:

@@ -1,9 +1,11 @@
 """Words, and the objects that they rest on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 import numpy as np
+
+from llava3d_ros.scene.scene import Scene
 
 
 class Role(str, Enum):
@@ -52,8 +54,8 @@ class Reply:
     objects: tuple[SceneObject, ...] = ()
     """Best first."""
     engine: str = ""
-    revision: int = 0
-    """Of the scene that the objects' indices refer to."""
+    scene: Scene | None = field(default=None, repr=False)
+    """The snapshot that the objects' indices refer to."""
     seconds: float = 0.0
     """The request alone, without loading or preparing."""
 

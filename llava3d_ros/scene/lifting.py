@@ -1,5 +1,6 @@
 """From a keyframe's pixels to the scene's points and superpoints."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,8 @@ class Projection:
         pixels = camera.project(local[ahead]) + 0.5
         inside = ((pixels >= 0) & (pixels < size)).all(axis=1)
         rows, pixels = ahead[inside], pixels[inside]
+        if len(rows) == 0:
+            return cls(rows, pixels)
         column, row = pixels.astype(np.int32).T
         measured, z = keyframe.depth()[row, column] * np.float32(0.001), local[rows, 2]
         agrees = np.abs(measured - z) < 0.03 + 0.015 * z
@@ -54,3 +57,15 @@ class Projection:
         pooling = csr_array((weights, (slot, pixel)), shape=(len(shown), len(used)))
         values = maps.reshape(channels, height * width)[:, used].T.astype(np.float32)
         return shown, pooling @ values, counts
+
+
+def best_view(xyz: np.ndarray, keyframes: Sequence[Keyframe]) -> Keyframe | None:
+    """The keyframe that shows the most of these points, and of such, the nearest."""
+    sample = xyz[:: 1 + len(xyz) // 500]
+
+    def merit(keyframe: Keyframe) -> float:
+        distance = np.linalg.norm(sample.mean(axis=0) - keyframe.T_world_camera[:3, 3])
+        return len(Projection.of(sample, keyframe).rows) / max(1.0, float(distance)) ** 0.5
+
+    best = max(keyframes, key=merit, default=None)
+    return best if best and merit(best) > 0 else None

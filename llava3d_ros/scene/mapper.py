@@ -38,7 +38,7 @@ class Mapper:
         self._scans = PointAverage(voxel_size)
         self._rays = RayLog()
         if base is None:
-            nothing = NO_SURFACE.xyz, NO_SURFACE.rgb, NO_SURFACE.normals, np.empty(0, np.int32)
+            nothing = NO_SURFACE.xyz, NO_SURFACE.rgb, NO_SURFACE.facing, np.empty(0, np.int32)
             base = Scene(*nothing, has_color=False, frame_id=frame_id, map_id=uuid.uuid4().hex)
         elif base.last_seen is not None:
             self._rays.add_hits(voxel_keys(base.xyz, CELL), base.last_seen)
@@ -145,13 +145,14 @@ class Mapper:
         sightings: Sightings,
     ) -> Scene:
         crossed = np.concatenate([crossed, self._base.free_space.cells])
+        normals = surface.normals()
         return replace(
             self._scene,
             xyz=surface.xyz,
             rgb=surface.rgb,
-            normals=surface.normals,
-            superpoints=compute_superpoints(surface.xyz, surface.rgb, surface.normals),
-            up=self._up(surface, keyframes),
+            normals=normals,
+            superpoints=compute_superpoints(surface.xyz, surface.rgb, normals),
+            up=self._up(surface.xyz, normals, keyframes),
             has_color=surface.has_color,
             keyframes=keyframes,
             free_space=FreeSpace(np.setdiff1d(crossed, voxel_keys(surface.xyz, CELL))),
@@ -160,14 +161,16 @@ class Mapper:
             frame_count=self._frames_examined,
         )
 
-    def _up(self, surface: Surface, keyframes: tuple[Keyframe, ...]) -> np.ndarray:
+    def _up(
+        self, xyz: np.ndarray, normals: np.ndarray, keyframes: tuple[Keyframe, ...]
+    ) -> np.ndarray:
         axis = self.settings.up
         if axis != "auto":
             return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis.startswith("-") else 1)
-        if len(self._base) or not len(surface):
+        if len(self._base) or not len(xyz):
             return self._base.up
         rotations = np.array([keyframe.T_world_camera[:3, :3] for keyframe in keyframes])
-        return find_up(surface.xyz, surface.normals, rotations.reshape(-1, 3, 3))
+        return find_up(xyz, normals, rotations.reshape(-1, 3, 3))
 
 
 def _check_extent(xyz: np.ndarray) -> None:

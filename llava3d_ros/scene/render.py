@@ -4,6 +4,7 @@ import numba
 import numpy as np
 
 from llava3d_ros.scene.frame import Camera, transform
+from llava3d_ros.scene.scene import Scene
 
 
 def look_at(eye: np.ndarray, target: np.ndarray, up: np.ndarray) -> np.ndarray:
@@ -14,6 +15,20 @@ def look_at(eye: np.ndarray, target: np.ndarray, up: np.ndarray) -> np.ndarray:
     pose = np.eye(4)
     pose[:3] = np.column_stack([right, np.cross(forward, right), forward, eye])
     return pose
+
+
+def point_radius(scene: Scene) -> float:
+    """The size of disc, in metres, that closes the gaps between the scene's points."""
+    sample = scene.xyz[:: 1 + len(scene) // 1000]
+    return float(np.clip(np.median(scene.tree.query(sample, 7)[0][:, -1]) * 0.75, 0.005, 0.1))
+
+
+def shaded_colors(scene: Scene) -> np.ndarray:
+    """The scene's colours or, when it has none, greys that show its shape."""
+    if scene.has_color:
+        return scene.rgb
+    light = 70 + 150 * np.square(scene.upright_normals) @ np.float32([0.25, 0.6, 1.0])
+    return np.repeat(light.astype(np.uint8)[:, None], 3, axis=1)
 
 
 def render(

@@ -80,5 +80,10 @@ class Scene:
         return transform(self.T_upright_world, self.xyz)
 
     @cached_property
+    def on_floor(self) -> np.ndarray:
+        """(N,) bool."""
+        return (np.abs(self.upright_xyz[:, 2]) < 0.06) & (np.abs(self.upright_normals[:, 2]) > 0.7)
+
+    @cached_property
     def upright_normals(self) -> np.ndarray:
         return self.normals @ self.T_upright_world[:3, :3].T.astype(np.float32)

@@ -22,11 +22,21 @@ class Surface:
 
     xyz: np.ndarray
     rgb: np.ndarray
-    normals: np.ndarray
+    facing: np.ndarray
+    """(N, 3) roughly towards where each point was seen from; zero if that is not known."""
     has_color: bool
 
     def __len__(self) -> int:
         return len(self.xyz)
+
+    def normals(self) -> np.ndarray:
+        """From planes through neighbours: a TSDF's gradient leans towards the camera."""
+        if len(self) < 3:
+            return np.tile(np.float32([0, 0, 1]), (len(self), 1))
+        cloud = o3d.t.geometry.PointCloud(o3d.core.Tensor(self.xyz - self.xyz.mean(axis=0)))
+        cloud.estimate_normals(max_nn=12)
+        normals = cloud.point.normals.numpy()
+        return np.where((normals * self.facing).sum(axis=1, keepdims=True) < 0, -normals, normals)
 
 
 NO_SURFACE = Surface(
@@ -43,7 +53,7 @@ def overlay(top: Surface, below: Surface, voxel_size: float) -> Surface:
     return Surface(
         np.concatenate([top.xyz, below.xyz[keep]]),
         np.concatenate([top.rgb, below.rgb[keep]]),
-        np.concatenate([top.normals, below.normals[keep]]),
+        np.concatenate([top.facing, below.facing[keep]]),
         top.has_color or below.has_color,
     )
 
@@ -94,12 +104,10 @@ class TsdfVolume:
         keys = voxel_keys(xyz + self._voxel_size / 2, self._voxel_size)
         order = np.lexsort((xyz @ np.float32([1, 2, 4]), keys))
         rows = order[np.r_[True, np.diff(keys[order]) != 0]]
-        lengths = np.linalg.norm(normals[rows], axis=1, keepdims=True)
-        normals = np.where(lengths > 1e-6, normals[rows] / np.maximum(lengths, 1e-6), [0, 0, 1])
         rgb = np.full((len(rows), 3), UNCOLORED, np.uint8)
         if self._has_color:
             rgb[:] = np.rint(cloud.colors.numpy()[rows] * 255).clip(0, 255)
-        return Surface(xyz[rows], rgb, normals.astype(np.float32), self._has_color)
+        return Surface(xyz[rows], rgb, normals[rows], self._has_color)
 
 
 class PointAverage:
@@ -134,10 +142,8 @@ class PointAverage:
             return NO_SURFACE
         xyz, colored = sums[:, :3] / sums[:, 3:4], sums[:, 7:]
         rgb = np.where(colored > 0, np.rint(sums[:, 4:7] / np.maximum(colored, 1)), UNCOLORED)
-        cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(xyz - xyz.mean(axis=0)))
-        cloud.estimate_normals(o3d.geometry.KDTreeSearchParamKNN(12))
-        normals = np.asarray(cloud.normals, np.float32)
-        return Surface(xyz.astype(np.float32), rgb.astype(np.uint8), normals, bool(colored.any()))
+        facing = np.zeros(xyz.shape, np.float32)
+        return Surface(xyz.astype(np.float32), rgb.astype(np.uint8), facing, bool(colored.any()))
 
 
 def _image(pixels: np.ndarray) -> "o3d.t.geometry.Image":

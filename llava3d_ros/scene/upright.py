@@ -5,7 +5,8 @@ from scipy.spatial.transform import Rotation
 
 _Z = np.array([0.0, 0.0, 1.0])
 _FLAT = np.cos(np.radians(15))
-_SNAP = np.cos(np.radians(4))
+_NEARLY = np.cos(np.radians(6))
+_SNAP = np.cos(np.radians(1))
 _SAMPLE = 20_000
 
 
@@ -32,16 +33,29 @@ def find_up(xyz: np.ndarray, normals: np.ndarray, R_world_cameras: np.ndarray) -
     step = max(1, len(xyz) // _SAMPLE)
     xyz, normals = xyz[::step].astype(float), normals[::step].astype(float)
     planes = _plane_normals(normals)
-    candidates = [_snapped(sign * normal) for normal in planes for sign in (1, -1)]
+    candidates = [sign * normal for normal in planes for sign in (1, -1)]
     candidates += [_Z, *-R_world_cameras[:1, :, 1]]  # for when no floor is in sight
 
     def score(up: np.ndarray) -> float:
         evidence = 0.003 + _floor_evidence(xyz @ up, normals @ up)
         if len(R_world_cameras):
-            return evidence * _camera_agreement(R_world_cameras, up) * (4 if up[2] == 1 else 1)
-        return evidence * (2 if up[2] == 1 else 1)
+            return evidence * _camera_agreement(R_world_cameras, up) * (4 if up[2] > _NEARLY else 1)
+        return evidence * (2 if up[2] > _NEARLY else 1)
 
-    return max(candidates, key=score)
+    return _snapped(_fitted(xyz, normals, max(candidates, key=score)))
+
+
+def _fitted(xyz: np.ndarray, normals: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """Fit a plane to the floor's points, which gives its tilt far better than their normals do."""
+    for band in (0.1, 0.06, 0.04):
+        heights, rise = xyz @ up, normals @ up
+        floor = xyz[(np.abs(rise) > _FLAT) & (np.abs(heights - floor_height(heights, rise)) < band)]
+        if len(floor) < 20:
+            break
+        spread, axes = np.linalg.eigh(np.cov(floor.T))
+        if spread[1] > 0.15**2 and abs(axes[:, 0] @ up) > _FLAT:  # a strip could tilt either way
+            up = axes[:, 0] * np.sign(axes[:, 0] @ up)
+    return up
 
 
 def _plane_normals(normals: np.ndarray) -> list[np.ndarray]:
@@ -71,13 +85,14 @@ def _floor_evidence(heights: np.ndarray, normal_rise: np.ndarray) -> float:
     level = np.abs(normal_rise) > _FLAT
     floor = level & (np.abs(heights) < 0.08)
     top = np.quantile(heights, 0.99)
-    # Seats and tables are near the floor, and far from the ceiling.
-    between = heights[level & (heights > 0.25) & (heights < top - 0.25)]
-    furniture = (np.sum(between < 1.2) + 0.01 * len(heights)) / (len(between) + 0.02 * len(heights))
-    # An opposite plane as large as this one is a wall's twin more often than a ceiling.
+    # Furniture stands on the floor, while a ceiling has little near it and a wall as much as its twin.
+    inner = heights[level & (heights > 0.25) & (heights < top - 0.25)]
+    few = 0.005 * len(heights)
+    furnished = (np.sum(inner < 1.2) + few) / (len(inner) + 2 * few)
     opposite = np.mean(level & (heights > top - 0.15))
+    area = min(floor.mean(), 0.2)
     too_tall = max(1.0, top / 3.2) ** 2
-    return float(floor.mean() ** 2 / (floor.mean() + opposite + 1e-9) * furniture / too_tall)
+    return float(area**2 / (area + min(opposite, 0.2) + 1e-9) * furnished**2 / too_tall)
 
 
 def _camera_agreement(R_world_cameras: np.ndarray, up: np.ndarray) -> float:

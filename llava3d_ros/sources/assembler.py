@@ -1,5 +1,6 @@
 """Pairs depth with colour and a pose. Live topics and bags both come through here."""
 
+import contextlib
 import math
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -22,8 +23,9 @@ from llava3d_ros.sources.transforms import NoTransform, TransformBuffer
 
 HOLD = 1.0
 """Seconds for which a reading waits for its transform, calibration and colour."""
-_COLOR_GAP = 0.1
+_COLOR_GAP = 0.25
 """Colour taken further than this from its depth, in seconds, shows something else."""
+_SYNCHRONISED = 0.002
 _MAX_HELD = 90
 
 
@@ -94,12 +96,12 @@ class FrameAssembler:
         if self.color_info is None and color_sensor != sensor:
             raise _Waiting(f"Colour is in its own frame, {color_sensor!r}, and has no camera_info.")
         color_camera = decode_camera(self.color_info) if self.color_info else camera
-        T_color_depth = self._color_offset(color_sensor, sensor, stamp)
+        T_color_depth = self._color_offset(color_sensor, stamp_of(color.header), sensor, frame)
         return colored_frame(frame, decode_color(color), color_camera, T_color_depth)
 
     def _color_for(self, stamp: float, patient: bool) -> Any:
         gaps = [abs(stamp_of(color.header) - stamp) for color in self._colors]
-        if patient and not (gaps and stamp_of(self._colors[-1].header) >= stamp - 0.002):
+        if patient and not (gaps and stamp_of(self._colors[-1].header) >= stamp - _SYNCHRONISED):
             raise _Waiting
         if not gaps or min(gaps) > _COLOR_GAP:
             return None
@@ -107,7 +109,14 @@ class FrameAssembler:
             self._colors.popleft()
         return self._colors[0]
 
-    def _color_offset(self, color_sensor: str, depth_sensor: str, stamp: float) -> np.ndarray:
+    def _color_offset(
+        self, color_sensor: str, color_stamp: float, depth_sensor: str, frame: Frame
+    ) -> np.ndarray:
+        """`T_color_depth`, with the robot's motion between the two exposures."""
         if self._world is None:
             return np.eye(4)
-        return self._transforms.lookup(color_sensor, depth_sensor, stamp)
+        if abs(color_stamp - frame.stamp) > _SYNCHRONISED:
+            with contextlib.suppress(NoTransform):  # the colour may be newer than tf
+                T_color_world = self._transforms.lookup(color_sensor, self._world, color_stamp)
+                return T_color_world @ frame.T_world_camera
+        return self._transforms.lookup(color_sensor, depth_sensor, frame.stamp)

@@ -1,0 +1,93 @@
+"""A scene's objects, and how well each fits some words."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from llava3d_ros.engines.lite.color_names import COLOR_NAMES, pixel_shares
+from llava3d_ros.engines.lite.naming import Namer
+from llava3d_ros.grounding.reply import SceneObject
+from llava3d_ros.grounding.shapes import Shape
+from llava3d_ros.scene.scene import Scene
+
+FOUND = 0.3
+"""The score from which something is said to be there."""
+STRUCTURE = ("wall", "floor", "ceiling")
+_SIBLING = 0.5
+"""What an armchair is worth to someone who asks for an office chair."""
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    scene: Scene
+    objects: Sequence[SceneObject]
+    """With the doubtful ones, which a word outside the vocabulary may fit well."""
+    embeddings: np.ndarray
+    lengths: np.ndarray
+    on_floor: np.ndarray
+    quality: np.ndarray
+    namer: Namer
+    name_vector: Callable[[str], np.ndarray]
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        return [Shape(self.scene.upright_xyz[found.indices]) for found in self.objects]
+
+    @cached_property
+    def things(self) -> np.ndarray:
+        """(N,) each object's score, and 0 for walls, floors and ceilings."""
+        return np.array([found.score * (found.label not in STRUCTURE) for found in self.objects])
+
+    @cached_property
+    def _chances(self) -> np.ndarray:
+        """(N, V) that each object is a whole thing of each kind."""
+        fits = np.exp(sum(self.namer.vocabulary.size_log_odds(self.lengths))).clip(0.1)
+        return self.namer.probabilities(self.embeddings, self.lengths, self.on_floor) * fits
+
+    def name_scores(self, name: str) -> np.ndarray:
+        """(N,) from 0 to 1. A name must beat the whole vocabulary, so a look-alike scores low."""
+        vocabulary = self.namer.vocabulary
+        if not name:
+            return self.things
+        if kinds := vocabulary.kinds(name):
+            weights = _SIBLING * np.isin(vocabulary.families, vocabulary.families[kinds])
+            weights[kinds] = 1
+            return self._chances @ weights * self.quality
+        logits = self.embeddings @ self.name_vector(name)
+        rivals = logsumexp(self.embeddings @ self.namer.name_vectors.T, axis=1)
+        scores = expit(logits - rivals) * self.quality * ~self.on_floor
+        if head := vocabulary.head(name):  # "a folding chair" is a chair that looks the part
+            scores = np.maximum(scores, self.name_scores(head) * self.suits(name, head))
+        return scores
+
+    def suits(self, wording: str, name: str) -> np.ndarray:
+        """(N,) near 1 where the fuller wording fits about as well as the bare name does."""
+        return expit(self.embeddings @ (self.name_vector(wording) - self.name_vector(name)) + 3)
+
+    def color_degree(self, index: int, color: str) -> float:
+        """From 0 to 1. Pixels are fooled by the light, and embeddings by the surroundings."""
+        shares = pixel_shares(self.scene.rgb[self.objects[index].indices])
+        logits = self.namer.color_vectors @ self.embeddings[index]
+        at = COLOR_NAMES.index(color)
+        seen = min(1.0, 1.3 * shares[at] / shares.max())
+        return float(np.sqrt(seen * np.exp((logits[at] - logits.max()) / 2)))
+
+    def structure(self, name: str) -> Shape | None:
+        """The floor or the walls, which geometry knows better than pictures do."""
+        return {"floor": self._floor, "wall": self._walls}.get(name)
+
+    @cached_property
+    def _floor(self) -> Shape:
+        return Shape(self.scene.upright_xyz[:: 1 + len(self.scene) // 1500] * np.float32([1, 1, 0]))
+
+    @cached_property
+    def _walls(self) -> Shape | None:
+        scene = self.scene
+        counts = np.bincount(scene.superpoints)
+        steep = np.bincount(scene.superpoints, np.abs(scene.upright_normals[:, 2]) < 0.3)
+        high = np.bincount(scene.superpoints, scene.upright_xyz[:, 2] > 1.5)
+        walls = ((counts > 300) & (steep > 0.8 * counts) & (high > 0))[scene.superpoints]
+        return Shape(scene.upright_xyz[walls], max_points=20_000) if walls.any() else None

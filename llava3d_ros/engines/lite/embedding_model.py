@@ -1,0 +1,95 @@
+"""SigLIP: words, and any region of a picture, as vectors in one space."""
+
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn import functional
+from transformers import AutoTokenizer, SiglipModel
+
+from llava3d_ros.engines.lite.hub import loading
+
+_BATCH = 16
+
+
+class EmbeddingModel:
+    def __init__(self, name: str, device: torch.device) -> None:
+        with loading(name):
+            self._model = SiglipModel.from_pretrained(name, dtype=torch.float32).to(device)
+        self._name, self._device = name, device
+        self._tokenizing = threading.Lock()  # a fast tokenizer cannot serve two threads
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        with loading(self._name):
+            return AutoTokenizer.from_pretrained(self._name)
+
+    @torch.inference_mode()
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """(N, D), scaled so that a product with a region's embedding is a logit."""
+        with self._tokenizing:
+            # SigLIP was trained on lower case, padded to full length, with no attention mask.
+            ids = self._tokenizer(
+                [text.lower() for text in texts],
+                padding="max_length",
+                truncation=True,
+                max_length=self._model.config.text_config.max_position_embeddings,
+                split_special_tokens=True,
+                return_tensors="pt",
+            ).input_ids.to(self._device)
+        vectors = [self._model.text_model(batch).pooler_output for batch in ids.split(_BATCH)]
+        scale = self._model.logit_scale.exp()
+        return (functional.normalize(torch.cat(vectors), dim=1) * scale).cpu().numpy()
+
+    @torch.inference_mode()
+    def dense_features(self, image: np.ndarray) -> torch.Tensor:
+        """What the pooling head would read from each patch: (G, G, D), over the whole picture.
+
+        The mean of one pass over the picture, which knows large things, and one over its four
+        quarters, which tells small things from their surroundings.
+        """
+        vision = self._model.vision_model
+        size, patch = vision.config.image_size, vision.config.patch_size
+        side = size // patch
+        pixels = np.asarray(Image.fromarray(image).resize((2 * size, 2 * size)), np.float32)
+        doubled = torch.from_numpy(pixels / 127.5 - 1).permute(2, 0, 1).to(self._device)
+
+        quarters = doubled.reshape(3, 2, size, 2, size).permute(1, 3, 0, 2, 4).flatten(0, 1)
+        near = vision(quarters).last_hidden_state.reshape(2, 2, side, side, -1)
+        near = near.permute(0, 2, 1, 3, 4).reshape(2 * side, 2 * side, -1)
+
+        aspect = np.sqrt(np.clip(image.shape[0] / image.shape[1], 0.5, 2))
+        rows, columns = round(1.6 * side * aspect), round(1.6 * side / aspect)
+        whole = functional.interpolate(
+            doubled[None], (rows * patch, columns * patch), mode="bilinear", antialias=True
+        )
+        far = vision(whole, interpolate_pos_encoding=True).last_hidden_state
+        far = far.reshape(1, rows, columns, -1).permute(0, 3, 1, 2)
+        far = functional.interpolate(far, near.shape[:2], mode="bilinear")[0].permute(1, 2, 0)
+
+        attention, width = vision.head.attention, near.shape[-1]
+        weight, bias = attention.in_proj_weight[-width:], attention.in_proj_bias[-width:]
+        return functional.linear((near + far) / 2, weight, bias)
+
+    @torch.inference_mode()
+    def embed_regions(self, features: torch.Tensor, masks: np.ndarray) -> np.ndarray:
+        """(M, D) unit vectors: the pooling head, with each mask (M, H, W) for its attention."""
+        weights = torch.from_numpy(masks).to(self._device, torch.float32)[:, None]
+        weights = functional.adaptive_avg_pool2d(
+            weights, (features.shape[0], features.shape[1])
+        ).flatten(1)
+        return self._pool(functional.normalize(weights, p=1, dim=1) @ features.flatten(0, 1))
+
+    @torch.inference_mode()
+    def embed_patches(self, features: torch.Tensor) -> np.ndarray:
+        """(G, G, D) unit vectors."""
+        return self._pool(features)
+
+    def _pool(self, values: torch.Tensor) -> np.ndarray:
+        head = self._model.vision_model.head
+        hidden = head.attention.out_proj(values)
+        return functional.normalize(hidden + head.mlp(head.layernorm(hidden)), dim=-1).cpu().numpy()

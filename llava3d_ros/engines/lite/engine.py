@@ -1,0 +1,132 @@
+"""Prepares a scene: outline each new keyframe, merge the outlines in 3D, and name the results."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from llava3d_ros.engines.lite.catalog import Catalog
+from llava3d_ros.engines.lite.memory import ObjectTable, from_arrays, to_arrays
+from llava3d_ros.engines.lite.models import Models
+from llava3d_ros.engines.lite.naming import Namer
+from llava3d_ros.engines.lite.outlines import Outlines
+from llava3d_ros.engines.lite.outlining import outline_keyframe
+from llava3d_ros.engines.lite.prepared import PreparedLite
+from llava3d_ros.engines.lite.proposals import Patches, propose
+from llava3d_ros.engines.lite.selection import select_instances
+from llava3d_ros.engines.lite.vocabulary import household_vocabulary
+from llava3d_ros.engines.settings import LiteSettings
+from llava3d_ros.grounding.objects import IdTracker, make_object
+from llava3d_ros.progress import Progress, silent
+from llava3d_ros.scene.keyframes import Keyframe
+from llava3d_ros.scene.lifting import Projection
+from llava3d_ros.scene.scene import EngineState, Scene
+
+_STATE_VERSION = 1
+"""Raise it whenever saved outlines or objects would no longer be what this code computes."""
+
+
+class LiteEngine:
+    def __init__(self, settings: LiteSettings, device: str) -> None:
+        self._models = Models(settings, device)
+        self._fingerprint = (
+            f"lite {_STATE_VERSION} {settings.mask_model} {self._models.words_digest}"
+        )
+        self._namer: Namer | None = None
+        self._outlines: dict[str, Outlines] = {}
+        self._ids = IdTracker()
+        self._renderers: dict[str, Callable[[Scene, Progress], Sequence[Keyframe]]] = {}
+
+    def load(self) -> None:
+        self._models.masks()
+        self._models.language()
+        self._models.name_vector("room")  # loads the embedding model and its tokenizer
+        self._namer = self._namer or self._models.namer()
+
+    def prepare(self, scene: Scene, progress: Progress) -> PreparedLite:
+        table = self._recall(scene)
+        namer = self._namer = self._namer or self._models.namer(progress)
+        views = cache(lambda: self._views(scene, silent))
+        if table is None:
+            keyframes = self._views(scene, progress)
+            views = cache(lambda: keyframes)
+            self._outline(scene, keyframes, namer, progress)
+            table = self._find_objects(scene, keyframes, namer)
+        names = namer.vocabulary.names
+        objects = [
+            make_object(scene, mask, id=int(id), label=names[kind], score=score)
+            for mask, id, kind, score in zip(
+                table.masks(), table.ids, table.kinds, table.scores, strict=True
+            )
+        ]
+        catalog = Catalog(
+            scene,
+            objects,
+            table.embeddings,
+            table.lengths,
+            table.on_floor,
+            table.quality,
+            namer,
+            self._models.name_vector,
+        )
+        state = EngineState(self._fingerprint, to_arrays(table, self._outlines, namer.vectors))
+        return PreparedLite(catalog, self._models, views, self._ids.spare_id, state)
+
+    def _recall(self, scene: Scene) -> ObjectTable | None:
+        """Take up what was saved with the scene. Its objects hold only if the points are the same."""
+        state = scene.engine_state
+        if state is None or state.fingerprint != self._fingerprint:
+            return None
+        table, outlines, vectors = from_arrays(state.arrays)
+        self._outlines |= outlines
+        self._namer = self._namer or Namer(household_vocabulary(), vectors)
+        if table.geometry != _checksum(scene):
+            return None
+        self._ids.resume(scene, table.masks(), table.ids.tolist())
+        return table
+
+    def _views(self, scene: Scene, progress: Progress) -> Sequence[Keyframe]:
+        if scene.keyframes:
+            return scene.keyframes
+        from llava3d_ros.engines.lite.virtual_views import VirtualViews  # slow to import: numba
+
+        if scene.map_id not in self._renderers:
+            self._renderers = {scene.map_id: VirtualViews().cover}
+        return self._renderers[scene.map_id](scene, progress)
+
+    def _outline(
+        self, scene: Scene, keyframes: Sequence[Keyframe], namer: Namer, progress: Progress
+    ) -> None:
+        new = [keyframe for keyframe in keyframes if keyframe.id not in self._outlines]
+        for keyframe in progress(new, "Outlining keyframes"):
+            models = self._models.masks(), self._models.embeddings()
+            self._outlines[keyframe.id] = outline_keyframe(*models, namer, scene, keyframe)
+        self._outlines = {keyframe.id: self._outlines[keyframe.id] for keyframe in keyframes}
+
+    def _find_objects(
+        self, scene: Scene, keyframes: Sequence[Keyframe], namer: Namer
+    ) -> ObjectTable:
+        patches = Patches.of(scene)
+        views = [(Projection.of(scene.xyz, each), self._outlines[each.id]) for each in keyframes]
+        found = select_instances(patches, propose(patches, views), namer)
+        found.sort(key=lambda instance: -instance.score)
+        masks = [patches.points(instance.patches) for instance in found]
+        return ObjectTable(
+            ids=np.array(self._ids.assign(scene, masks), int),
+            kinds=np.array([each.kind for each in found], int),
+            scores=np.array([each.score for each in found]),
+            quality=np.array([each.quality for each in found]),
+            embeddings=np.array([each.embedding for each in found], np.float32).reshape(
+                -1, namer.vectors.shape[1]
+            ),
+            lengths=np.array([each.length for each in found]),
+            on_floor=np.array([each.on_floor for each in found], bool),
+            point_counts=np.array([len(mask) for mask in masks], int),
+            points=np.concatenate([np.empty(0, np.int32), *masks], dtype=np.int32),
+            geometry=_checksum(scene),
+        )
+
+
+def _checksum(scene: Scene) -> np.ndarray:
+    return np.array(zlib.crc32(scene.xyz.tobytes()))

@@ -1,0 +1,74 @@
+"""A small vision-language model, for what geometry cannot answer."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from llava3d_ros.engines.lite.hub import loading
+
+_SLOT = "\N{OBJECT REPLACEMENT CHARACTER}"
+
+
+class LanguageModel:
+    def __init__(self, name: str, device: torch.device) -> None:
+        dtype = torch.float16 if device.type == "cuda" else torch.float32
+        with loading(name):
+            self._processor = AutoProcessor.from_pretrained(name)
+            self._model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype).to(device)
+
+    def prompt(self, images: Sequence[np.ndarray], text: str) -> dict[str, torch.Tensor]:
+        """The user's text is tokenised apart from the template, so `<image>` in it stays text."""
+        content = [*({"type": "image"} for _ in images), {"type": "text", "text": _SLOT}]
+        template = self._processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True
+        )
+        before, after = template.split(_SLOT)
+        pictures = [Image.fromarray(image) for image in images]
+        inputs = dict(
+            self._processor(
+                text=before, images=pictures, do_image_splitting=False, return_tensors="pt"
+            )
+        )
+        encode = self._processor.tokenizer.encode
+        rest = encode(text, add_special_tokens=False, split_special_tokens=True)
+        rest += encode(after, add_special_tokens=False)
+        inputs["input_ids"] = torch.cat([inputs["input_ids"], torch.tensor([rest])], dim=1)
+        inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
+        return {name: tensor.to(self._model.device) for name, tensor in inputs.items()}
+
+    @torch.inference_mode()
+    def write(
+        self,
+        images: Sequence[np.ndarray],
+        text: str,
+        on_text: Callable[[str], None] | None,
+        max_tokens: int,
+    ) -> str:
+        """The first sentence of the model's reply, without its full stop."""
+        sentence = _Sentence(self._processor.tokenizer.decode, on_text)
+        inputs = self.prompt(images, text)
+        sentence.start = inputs["input_ids"].shape[1]
+        self._model.generate(
+            **inputs, max_new_tokens=max_tokens, do_sample=False, stopping_criteria=[sentence]
+        )
+        return sentence.text
+
+
+class _Sentence:
+    """A stopping criterion that passes on each piece of text as it comes."""
+
+    def __init__(self, decode: Callable[..., str], on_text: Callable[[str], None] | None) -> None:
+        self._decode, self._on_text = decode, on_text
+        self.start, self.text = 0, ""
+
+    def __call__(self, ids: torch.Tensor, scores: object, **_: object) -> torch.Tensor:
+        written = self._decode(ids[0, self.start :], skip_special_tokens=True).lstrip()
+        first, *more = written.replace("\n", ". ").split(". ")
+        text = first.rstrip(" .\N{REPLACEMENT CHARACTER}")  # the last is half of a character
+        if self._on_text:
+            self._on_text(text[len(self.text) :])
+        self.text = text
+        return torch.tensor([bool(more)], device=ids.device)

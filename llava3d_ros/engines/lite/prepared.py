@@ -1,0 +1,87 @@
+"""The three requests, on one revision."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from llava3d_ros.engines.base import OnText
+from llava3d_ros.engines.lite.catalog import FOUND, Catalog
+from llava3d_ros.engines.lite.models import Models
+from llava3d_ros.engines.lite.photos import photo_of
+from llava3d_ros.engines.lite.places import describe_place
+from llava3d_ros.engines.lite.questions import Answerer
+from llava3d_ros.engines.lite.referring import Referrer
+from llava3d_ros.engines.lite.sentences import parse
+from llava3d_ros.engines.lite.vocabulary import plural
+from llava3d_ros.grounding.objects import make_object
+from llava3d_ros.grounding.picking import pick
+from llava3d_ros.grounding.prompts import VisualPrompt
+from llava3d_ros.grounding.reply import NOT_FOUND, Reply, SceneObject
+from llava3d_ros.grounding.shapes import oriented_size
+from llava3d_ros.grounding.viewpoint import Viewpoint
+from llava3d_ros.scene.keyframes import Keyframe
+from llava3d_ros.scene.scene import EngineState, Scene
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedLite:
+    catalog: Catalog
+    models: Models
+    views: Callable[[], Sequence[Keyframe]]
+    spare_id: Callable[[], int]
+    saved: EngineState
+
+    @property
+    def scene(self) -> Scene:
+        return self.catalog.scene
+
+    @property
+    def objects(self) -> list[SceneObject]:
+        return [found for found in self.catalog.objects if found.score >= FOUND]
+
+    def state(self) -> EngineState:
+        return self.saved
+
+    def ask(self, question: str, asker: Viewpoint | None, on_text: OnText | None) -> Reply:
+        return Answerer(self.catalog, self.models, self.views, asker, on_text).answer(question)
+
+    def segment(self, text: str, asker: Viewpoint | None, on_text: OnText | None) -> Reply:
+        vocabulary = self.catalog.namer.vocabulary
+        phrase = parse(text, vocabulary)
+        matches = Referrer(self.catalog, asker).find(phrase)
+        if not matches:
+            return NOT_FOUND
+        objects = [replace(self.catalog.objects[m.index], score=m.score) for m in matches]
+        if phrase.name and not vocabulary.head(phrase.name):
+            # The user's word fitted better than every name that we know.
+            objects = [replace(found, label=phrase.name) for found in objects]
+        labels = {found.label for found in objects}
+        name = labels.pop() if len(labels) == 1 else phrase.name or "object"
+        words = (
+            f"I found the {name}."
+            if len(objects) == 1
+            else f"I found {len(objects)} {plural(name)}."
+        )
+        if phrase.colors and not self.scene.has_color:
+            words += " This map has no colour to check."
+        return Reply(words, tuple(objects))
+
+    def caption(self, prompt: VisualPrompt, on_text: OnText | None) -> Reply:
+        scene = self.scene
+        found, rows = pick(scene, prompt, self.catalog.objects)
+        if found is None:
+            found = make_object(scene, rows, id=self.spare_id(), label="object", score=0.0)
+        elif found.score < FOUND:
+            found = replace(found, label="object")
+        photo = photo_of(scene.xyz[rows], self.views(), 0.15) if scene.has_color else None
+        if photo is None:
+            extent = oriented_size(scene.upright_xyz[rows])
+            looks = "This {} is {:.2f} m long, {:.2f} m deep and {:.2f} m high".format(
+                found.label, *extent
+            )
+        else:
+            request = f"Describe the {found.label} in one short sentence."
+            looks = self.models.language().write([photo], request, on_text, 40)
+        place, _ = describe_place(
+            self.catalog, rows, found.label, Referrer(self.catalog, None).observer
+        )
+        return Reply(f"{looks}. It is {place}.", (found,))

@@ -1,0 +1,238 @@
+"""Answers questions: from the objects where geometry can, and otherwise from a photo."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from llava3d_ros.engines.base import OnText
+from llava3d_ros.engines.lite import lexicon
+from llava3d_ros.engines.lite.catalog import Catalog
+from llava3d_ros.engines.lite.models import Models
+from llava3d_ros.engines.lite.photos import photo_of
+from llava3d_ros.engines.lite.places import describe_place
+from llava3d_ros.engines.lite.referring import Match, Referrer
+from llava3d_ros.engines.lite.sentences import Phrase, parse, tokenize
+from llava3d_ros.engines.lite.vocabulary import plural
+from llava3d_ros.grounding.reply import Reply, Role, SceneObject
+from llava3d_ros.grounding.viewpoint import Viewpoint
+from llava3d_ros.scene.keyframes import Keyframe
+from llava3d_ros.scene.lifting import Projection
+
+_BE = r"(?:is|are)"
+_RELATION = "|".join(
+    sorted(lexicon.RELATIONS.keys() - lexicon.VAGUE_RELATIONS, key=len, reverse=True)
+)
+_PROPERTY = r"(?:colou?rs?|shape|material|kind|type|sort|brand|make|style|pattern)"
+_MAX_LISTED = 12
+
+
+class _Missing(Exception):
+    """The question is about something that is not in the room."""
+
+
+class Answerer:
+    """Answers one question. Answers are short, as people give them: "3", "on the sofa"."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        models: Models,
+        views: Callable[[], Sequence[Keyframe]],
+        asker: Viewpoint | None,
+        on_text: OnText | None,
+    ) -> None:
+        self._catalog, self._models, self._views, self._on_text = catalog, models, views, on_text
+        self._referrer = Referrer(catalog, asker)
+
+    def answer(self, question: str) -> Reply:
+        words = " ".join(word for word in tokenize(question) if word not in ".;!?")
+        words = re.sub(
+            r"^(?:please |(?:can|could) you |tell me |do you know )+(?=\w+ )(?!see|find)", "", words
+        )
+        forms: list[tuple[str, Callable[..., Reply | None]]] = [
+            (rf"(?:how many|what is the number of|count) (.+?)(?: {_BE} there\b| {_BE}\b(?= )|$)(.*)", self._count),
+            (rf"(?:{_BE} there|(?:can|do) you (?:see|find)|do (?:i|we) have) (.+)", self._presence),
+            (rf"where (?:{_BE} |(?:can|did|do) \w+ \w+ )?(.+?)(?: {_BE})?", self._place),
+            (rf"how far (?:away |apart )?{_BE} (?:it from )?(.+?)(?: (?:away )?(?:from|to|and) (.+?))?(?: away)?", self._distance),
+            (r"what is the distance (?:between|from|to) (.+?)(?: (?:and|to) (.+))?", self._distance),
+            (rf"how (big|large|tall|high|wide|long|deep) {_BE} (.+)", self._size),
+            (rf"what (?:{_BE} the )?(size|height|width|length|depth|dimensions) (?:of|{_BE}) (.+)", self._size),
+            (r"(?:which|what) (?:one )?is (\w+er)(?: (?:to|from) (.+?))? ,? ?(the .+?) or (.+)", self._comparison),
+            (rf"what (?:do you see|can you see|(?:objects |things )?{_BE} (?:there|here|in (?:the|this) room))", self._inventory),
+            (rf"what (?:objects? |things? |items? )?(?:{_BE} )?(?:there )?((?:\w+ ){{0,3}}?(?:{_RELATION}) .+)", self._related),
+            (rf"{_BE} (.+? (?:{_RELATION}) .+)", self._holds),
+        ]  # fmt: skip
+        try:
+            for pattern, respond in forms:
+                if (form := re.fullmatch(pattern, words)) and (reply := respond(*form.groups())):
+                    return reply
+            return self._look(question, words)
+        except _Missing as missing:
+            return Reply(f"I cannot find the {missing}.")
+
+    def _parse(self, words: str) -> Phrase:
+        return parse(words, self._catalog.namer.vocabulary)
+
+    def _the(self, words: str) -> Match:
+        phrase = self._parse(words)
+        matches = self._referrer.matches(phrase)
+        if not matches:
+            raise _Missing(phrase.wording)
+        return matches[0]
+
+    def _objects(self, rows: Iterable[int], role: Role) -> list[SceneObject]:
+        return [replace(self._catalog.objects[row], role=role) for row in rows]
+
+    def _reply(self, text: str, matches: Sequence[Match], role: Role = Role.IN_QUESTION) -> Reply:
+        rows = [match.index for match in matches]
+        context = dict.fromkeys(
+            row for match in matches for row in match.anchors if row not in rows
+        )
+        return Reply(text, (*self._objects(rows, role), *self._objects(context, Role.CONTEXT)))
+
+    def _all(self, words: str) -> list[Match]:
+        return self._referrer.matches(replace(self._parse(words), count=None))
+
+    def _count(self, things: str, rest: str) -> Reply | None:
+        if re.search(r"\b(?:does|do) .+ (?:have|has)$", things):
+            return None  # the parts of one object, which a photo shows better
+        matches = self._all(things + rest)
+        return self._reply(str(len(matches)), matches)
+
+    def _presence(self, words: str) -> Reply:
+        wanted = self._parse(words).count or 1
+        if more := re.match(r"more than (\w+) (.+)", words):
+            wanted, words = lexicon.NUMBERS.get(more[1], 1) + 1, more[2]
+        matches = self._all(words)
+        return self._reply("yes" if len(matches) >= wanted else "no", matches)
+
+    def _holds(self, words: str) -> Reply | None:
+        phrase = self._parse(words)
+        if not any(clue.required for clue in phrase.clues):
+            return None
+        subject = self._the(phrase.wording)
+        matches = self._all(words)
+        return self._reply("yes" if matches else "no", matches or [subject])
+
+    def _place(self, words: str) -> Reply:
+        found = self._catalog.objects[(match := self._the(words)).index]
+        text, landmarks = describe_place(
+            self._catalog, found.indices, found.label, self._referrer.observer
+        )
+        named = self._objects([match.index], Role.IN_QUESTION)
+        return Reply(text, (*named, *self._objects(landmarks, Role.NOT_IN_QUESTION)))
+
+    def _distance(self, first: str, second: str | None) -> Reply:
+        named = [
+            words for words in (first, second) if words and words not in (*lexicon.SPEAKER, "here")
+        ]
+        matches = [self._the(words) for words in named or [first]]
+        shape, *other = (self._catalog.shapes[match.index] for match in matches)
+        metres = shape.gap(other[0]) if other else shape.reach(self._referrer.asker().position)
+        return self._reply(f"{metres:.2f} m", matches)
+
+    def _size(self, dimension: str, words: str) -> Reply:
+        match = self._the(words)
+        shape = self._catalog.shapes[match.index]
+        length, width, height = shape.size
+        if dimension in ("tall", "high", "height"):
+            # What stands on the floor is as tall as its top, even if its legs were not seen.
+            text = f"{shape.top if dimension == 'high' or shape.bottom < 0.3 else height:.2f} m"
+        elif dimension in ("long", "length", "wide", "width"):
+            text = f"{length:.2f} m"
+        elif dimension in ("deep", "depth"):
+            text = f"{width:.2f} m"
+        else:
+            text = f"{length:.2f} m long, {width:.2f} m deep and {height:.2f} m high"
+        return self._reply(text, [match])
+
+    def _comparison(
+        self, adjective: str, anchor: str | None, first: str, second: str
+    ) -> Reply | None:
+        if not (extreme := lexicon.EXTREMES.get(adjective)):
+            return None
+        matches = [self._the(first), self._the(second)]
+        rows = np.array([match.index for match in matches])
+        values = self._referrer.measure(extreme, rows)
+        if anchor and anchor not in lexicon.SPEAKER:
+            shapes, at = self._catalog.shapes, self._the(anchor).index
+            values = np.array([shapes[row].gap(shapes[at]) for row in rows])
+            values *= -1 if extreme == "nearest" else 1
+            matches = [replace(match, anchors=(at,)) for match in matches]
+        elif extreme in ("nearest", "farthest"):
+            self._referrer.asker()
+        winner = int(values.argmax())
+        return self._reply(
+            self._parse((first, second)[winner]).wording, [matches[winner], matches[1 - winner]]
+        )
+
+    def _inventory(self) -> Reply:
+        rows = np.argsort(-self._catalog.things)[:_MAX_LISTED]
+        sure = [match for match in self._all("everything") if match.index in rows]
+        return self._reply(self._listed(sure), sure, Role.NOT_IN_QUESTION)
+
+    def _related(self, words: str) -> Reply | None:
+        phrase = self._parse(f"everything {words}")
+        if phrase.name or not phrase.clues or not phrase.clues[0].required:
+            return None
+        for anchor in phrase.clues[0].anchors:
+            if not self._referrer.has_anchor(anchor):
+                raise _Missing(anchor.wording)
+        matches = self._referrer.matches(phrase)
+        matches = [match for match in matches[:_MAX_LISTED] if match.rank > 0.7 * matches[0].rank]
+        return self._reply(self._listed(matches), matches, Role.NOT_IN_QUESTION)
+
+    def _listed(self, matches: Sequence[Match]) -> str:
+        counts = Counter(self._catalog.objects[match.index].label for match in matches)
+        names = [
+            name if count == 1 else f"{count} {plural(name)}" for name, count in counts.items()
+        ]
+        return ", ".join(names) or "nothing that I know"
+
+    def _look(self, question: str, words: str) -> Reply:
+        """Show the model the object that the question is about, or else the fullest views."""
+        catalog, scene = self._catalog, self._catalog.scene
+        own_property = re.match(
+            rf"(?:what|which) (?:{_BE} the )?{_PROPERTY}(?: of| {_BE})? (.+)", words
+        )
+        about = (
+            own_property[1] if own_property else re.sub(r"^(?:what|which|who|why|how) ", "", words)
+        )
+        phrase = self._parse(re.sub(rf"^{_BE} ", "", about))
+        listed = bool(catalog.namer.vocabulary.head(phrase.name))
+        matches = self._referrer.matches(
+            replace(phrase, clues=[replace(c, required=False) for c in phrase.clues])
+        )[:1]
+        if not matches and listed:
+            raise _Missing(phrase.wording)
+        if not scene.has_color and (
+            re.search(r"\bcolou?r", words) or lexicon.COLORS.keys() & set(words.split())
+        ):
+            return self._reply("I cannot tell: this map has no colour.", matches)
+        photos = []
+        if matches:
+            points = scene.xyz[catalog.objects[matches[0].index].indices]
+            photos = [photo_of(points, self._views(), 0.1 if own_property else 0.6)]
+        images = [photo for photo in photos if photo is not None] or self._overview()
+        if not images:
+            return self._reply("I cannot tell: no picture shows it.", matches)
+        prompt = f"{question}\nAnswer with a single word or phrase."
+        text = self._models.language().write(images, prompt, self._on_text, 24)
+        return self._reply(text, matches)
+
+    def _overview(self) -> list[np.ndarray]:
+        """The two keyframes that between them show the most objects."""
+        catalog = self._catalog
+        worth = catalog.things.copy()
+        spots = catalog.scene.xyz[
+            [found.indices[len(found.indices) // 2] for found in catalog.objects]
+        ]
+        shown = {view: Projection.of(spots, view).rows for view in self._views()}
+        chosen = []
+        while shown and len(chosen) < 2:
+            chosen.append(max(shown, key=lambda view: worth[shown[view]].sum()))
+            worth[shown.pop(chosen[-1])] = 0
+        return [view.color() for view in chosen]

@@ -1,0 +1,162 @@
+"""Chooses objects from overlapping proposals: one for each thing, whole, and no groups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from llava3d_ros.engines.lite.naming import Namer
+from llava3d_ros.engines.lite.proposals import Patches, Proposal
+from llava3d_ros.grounding.objects import clusters
+from llava3d_ros.grounding.shapes import oriented_size
+
+_MIN_SCORE = 0.02
+_TOUCH = 0.15
+# Times its kind's usual size, beyond which a merger is two things.
+_LARGEST, _LARGEST_OF_PARTS, _LARGEST_OF_STACKED = 1.7, 1.35, 1.2
+_WHOLE = 0.65
+"""Times its kind's usual size, below which something is taken for a part."""
+
+
+@dataclass(eq=False)
+class Instance:
+    patches: np.ndarray
+    embedding: np.ndarray
+    agreement: float
+    length: float
+    """Its longest side, in metres."""
+    on_floor: bool
+    kind: int = 0
+    quality: float = 0.0
+    """From 0 to 1: how surely it is a thing at all."""
+    score: float = 0.0
+    """From 0 to 1: how surely it is a thing of its kind."""
+
+
+def select_instances(
+    patches: Patches, proposals: Sequence[Proposal], namer: Namer
+) -> list[Instance]:
+    candidates = [piece for proposal in proposals for piece in _pieces(patches, proposal)]
+    for _ in range(2):  # objects that grew in the first round may have grown into each other
+        _name(patches, candidates, namer)
+        chosen = _Chosen(patches, namer)
+        for candidate in sorted(candidates, key=chosen.priority, reverse=True):
+            if candidate.score > _MIN_SCORE:
+                chosen.offer(candidate)
+        candidates = chosen.instances
+    _name(patches, candidates, namer)
+    return candidates
+
+
+def _pieces(patches: Patches, proposal: Proposal) -> Iterator[Instance]:
+    """A mask spills onto the floor and onto whatever is behind, and may hold several things."""
+    members = patches.snapped(proposal.patches)
+    floor = patches.on_floor[members]
+    on_floor = bool(np.average(floor, weights=patches.sizes[members]) > 0.5)
+    for piece in clusters(patches.centers, members[floor == on_floor]):
+        length = _length(patches, piece)
+        yield Instance(piece, proposal.embedding, proposal.agreement, length, on_floor)
+
+
+def _length(patches: Patches, members: np.ndarray) -> float:
+    return (
+        float(oriented_size(patches.centers[members]).max()) + 0.03
+    )  # centres stop short of edges
+
+
+def _name(patches: Patches, instances: Sequence[Instance], namer: Namer) -> None:
+    if not instances:
+        return
+    lengths = np.array([each.length for each in instances])
+    embeddings = np.array([each.embedding for each in instances])
+    chances = namer.probabilities(embeddings, lengths, np.array([e.on_floor for e in instances]))
+    fits = np.exp(sum(namer.vocabulary.size_log_odds(lengths)))
+    families = namer.vocabulary.families
+    for instance, chance, fit in zip(instances, chances, fits, strict=True):
+        by_family = np.bincount(families, chance)
+        instance.kind = int(np.argmax(chance * (families == by_family.argmax())))
+        confidence = by_family.max() * max(fit[instance.kind], 0.1)
+        points = patches.sizes[instance.patches].sum()
+        instance.quality = float(instance.agreement**0.5 * points / (points + 15))
+        instance.score = float(confidence * instance.quality)
+
+
+def _stacked(a: np.ndarray, b: np.ndarray) -> bool:
+    """A seat and a backrest are at different heights, while two chairs are at the same."""
+    shared = min(a[1, 2], b[1, 2]) - max(a[0, 2], b[0, 2])
+    return bool(shared < 0.5 * (max(a[1, 2], b[1, 2]) - min(a[0, 2], b[0, 2])))
+
+
+class _Chosen:
+    def __init__(self, patches: Patches, namer: Namer) -> None:
+        self._patches, self._vocabulary = patches, namer.vocabulary
+        self.instances: list[Instance] = []
+        self._bounds = np.empty((0, 2, 3))
+
+    def priority(self, instance: Instance) -> float:
+        """Something of its kind's usual size goes before both its parts and a group that it is in."""
+        usual = self._vocabulary.sizes[instance.kind] or 3.0
+        return instance.score * np.exp(-0.5 * (np.log(instance.length / usual) / 0.8) ** 2)
+
+    def offer(self, new: Instance) -> None:
+        """Add it, join it to the object that it is a part or a fuller view of, or pass it over."""
+        centers, families = self._patches.centers[new.patches], self._vocabulary.families
+        bounds = np.array([centers.min(axis=0), centers.max(axis=0)])
+        gaps = np.maximum(self._bounds[:, 0] - bounds[1], bounds[0] - self._bounds[:, 1])
+        size, akin = self._size(new.patches), []
+        for index in np.flatnonzero((gaps < _TOUCH).all(axis=1)):
+            old = self.instances[index]
+            shared = self._size(np.intersect1d(old.patches, new.patches, assume_unique=True))
+            old_size = self._size(old.patches)
+            if families[old.kind] == families[new.kind] and old.on_floor == new.on_floor:
+                akin.append((shared / size, shared / old_size, index))
+            elif shared > 0.55 * (size + old_size - shared):
+                return
+        overlapped = [index for of_new, of_old, index in akin if max(of_new, of_old) > 0.3]
+        wholes = [index for index in overlapped if not self._is_part(self.instances[index])]
+        if sum(of_new for of_new, _, _ in akin) > 0.8 or len(wholes) > 1:
+            return
+        for _, _, index in sorted(akin, reverse=True):
+            old = self.instances[index]
+            if index in overlapped:
+                limit = _LARGEST
+            elif not self._touches(old, centers):
+                continue
+            elif self._is_part(new) or self._is_part(old):
+                limit = _LARGEST_OF_PARTS
+            elif _stacked(bounds, self._bounds[index]):
+                limit = _LARGEST_OF_STACKED
+            else:
+                continue
+            if self._join(index, new, limit, index in overlapped):
+                return
+        if sum(of_new for of_new, _, _ in akin) < 0.3:
+            self.instances.append(new)
+            self._bounds = np.concatenate([self._bounds, bounds[None]])
+
+    def _join(self, index: int, new: Instance, limit: float, overlaps: bool) -> bool:
+        old = self.instances[index]
+        members = np.union1d(old.patches, new.patches)
+        length, usual = _length(self._patches, members), self._vocabulary.sizes[old.kind]
+        if usual and length > max(limit * usual, 1.12 * max(old.length, new.length)):
+            return False
+        # A union can only grow, so a whole object takes nothing from a much weaker mask.
+        if new.score > (0.1 if self._is_part(old) or not overlaps else 0.8) * old.score:
+            share = self._size(new.patches) / (self._size(new.patches) + self._size(old.patches))
+            old.embedding = (1 - share) * old.embedding + share * new.embedding
+            old.patches, old.length = members, length
+            centers = self._patches.centers[members]
+            self._bounds[index] = centers.min(axis=0), centers.max(axis=0)
+        return True
+
+    def _is_part(self, instance: Instance) -> bool:
+        usual = self._vocabulary.sizes[instance.kind]
+        return bool(instance.length < _WHOLE * usual or instance.on_floor)
+
+    def _touches(self, instance: Instance, centers: np.ndarray) -> bool:
+        tree = cKDTree(self._patches.centers[instance.patches], balanced_tree=False)
+        return bool(np.isfinite(tree.query(centers, distance_upper_bound=_TOUCH)[0]).any())
+
+    def _size(self, members: np.ndarray) -> float:
+        return float(self._patches.sizes[members].sum())

@@ -1,0 +1,66 @@
+"""Keyframes for a cloud that came with no pictures, rendered from it."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from llava3d_ros.progress import Progress
+from llava3d_ros.scene.coverage import Footprint, KeyframeChooser
+from llava3d_ros.scene.frame import Camera, Frame
+from llava3d_ros.scene.keyframes import Keyframe
+from llava3d_ros.scene.render import look_at, point_radius, render, shaded_colors
+from llava3d_ros.scene.scene import Scene
+
+_CAMERA = Camera(448, 336, 330.0, 330.0, 223.5, 167.5)
+_SPACING = 1.5
+_EYE_HEIGHT = 1.7
+_CLEARANCE = 0.45
+_RANGE = 6.0
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+class VirtualViews:
+    """Keeps its views as a map grows, and adds views only of what is new."""
+
+    def __init__(self) -> None:
+        self._chooser = KeyframeChooser()
+
+    def cover(self, scene: Scene, progress: Progress) -> tuple[Keyframe, ...]:
+        colors, radius = shaded_colors(scene), point_radius(scene)
+        T_world_upright = np.linalg.inv(scene.T_upright_world)
+        for eye, targets in progress(list(_stations(scene, T_world_upright)), "Rendering views"):
+            rows = scene.tree.query_ball_point(T_world_upright[:3] @ [*eye, 1], _RANGE)
+            xyz, rgb = scene.xyz[rows], colors[rows]
+            for target in targets:
+                pose = T_world_upright @ look_at(eye, target, _UP)
+                color, depth = render(xyz, rgb, radius, _CAMERA, pose)
+                seen = depth[depth > 0]
+                # From too near, a cloud is a blur of discs that no model knows.
+                if seen.size > 0.1 * depth.size and np.median(seen) > 1000 * min(1.3, _span(scene)):
+                    frame = Frame(depth, color, _CAMERA, pose)
+                    self._chooser.offer(frame, Footprint.of(frame))
+        self._chooser.take_candidates()
+        return self._chooser.choose()
+
+
+def _span(scene: Scene) -> float:
+    return float(np.linalg.norm(np.ptp(scene.xyz[:: 1 + len(scene) // 500], axis=0))) / 2
+
+
+def _stations(scene: Scene, T_world_upright: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Places to stand, each with the points to look at from it, in the upright frame."""
+    xyz = scene.upright_xyz
+    yaws = np.radians(np.arange(0, 360, 60))
+    around = np.column_stack([np.cos(yaws), np.sin(yaws), np.zeros(len(yaws))])
+    cells, counts = np.unique(np.floor(xyz[:, :2] / _SPACING), axis=0, return_counts=True)
+    shifts = [(0, 0), *itertools.product((-0.5, 0.5), repeat=2)]
+    for cell in cells[counts >= 30]:
+        eyes = np.array([[*((cell + 0.5) * _SPACING + shift), _EYE_HEIGHT] for shift in shifts])
+        clear = scene.tree.query(eyes @ T_world_upright[:3, :3].T + T_world_upright[:3, 3])[0]
+        for eye in eyes[clear > _CLEARANCE][:1]:
+            yield eye, eye + around - 0.45 * _UP
+    if _span(scene) < 3:  # a small scan is better seen from outside
+        center = (xyz.min(axis=0) + xyz.max(axis=0)) / 2
+        for direction in around:
+            yield center + (direction + 0.7 * _UP) * (1.2 * _span(scene) + 0.2), center[None]

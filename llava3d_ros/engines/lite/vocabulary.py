@@ -1,0 +1,86 @@
+"""Common things in a home: their names, their kinds and their usual sizes."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+
+import numpy as np
+
+_IRREGULAR = {"shelves": "shelf", "knives": "knife", "mice": "mouse", "children": "child"}
+_SIZE_SPREAD = 0.4
+"""How fast a name loses its likelihood outside the usual sizes, in natural-log units of length."""
+
+
+def singular(word: str) -> str:
+    for plural, one in _IRREGULAR.items():
+        if word.endswith(plural):
+            return word.removesuffix(plural) + one
+    if word.endswith("ies") and len(word) > 4:
+        return word[:-3] + "y"
+    if word.endswith(("xes", "ches", "shes", "sses")):
+        return word[:-2]
+    return word[:-1] if word.endswith("s") and not word.endswith(("ss", "us", "is")) else word
+
+
+def plural(name: str) -> str:
+    if singular(name) != name:
+        return name
+    for many, one in {**_IRREGULAR, "people": "person"}.items():
+        if name.endswith(one):
+            return name.removesuffix(one) + many
+    if name.endswith("y") and name[-2:-1] not in "aeiou":
+        return name[:-1] + "ies"
+    return name + ("es" if name.endswith(("s", "x", "ch", "sh")) else "s")
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    names: tuple[str, ...]
+    """One for each kind. A kind is an index into this."""
+    sizes: np.ndarray
+    """(V,) the usual longest side in metres; 0 for any size."""
+    families: np.ndarray
+    """(V,) the same number for kinds of one thing, such as chair, armchair and stool."""
+    _meanings: dict[str, list[int]]
+
+    def kinds(self, name: str) -> list[int]:
+        """The kinds that a name covers, its own first. Empty for a name that is not listed."""
+        spellings = (name, singular(name), singular(name.replace(" ", "")))
+        return next((self._meanings[each] for each in spellings if each in self._meanings), [])
+
+    def head(self, name: str) -> str:
+        """The longest listed name that `name` ends with: "chair" for "folding chair". Or ""."""
+        words = name.split()
+        endings = (" ".join(words[start:]) for start in range(len(words)))
+        return next(filter(self.kinds, endings), "")
+
+    def size_log_odds(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How much too small, and how much too large, each length (N,) is for each kind: (N, V)."""
+        ratio = np.log(np.maximum(lengths, 0.02)[:, None] / np.maximum(self.sizes, 1e-3))
+        too_small = np.minimum(ratio - np.log(0.6), 0) * (self.sizes > 0)
+        too_large = np.maximum(ratio - np.log(1.6), 0) * (self.sizes > 0)
+        return -0.5 * (too_small / _SIZE_SPREAD) ** 2, -0.5 * (too_large / _SIZE_SPREAD) ** 2
+
+
+@cache
+def household_vocabulary() -> Vocabulary:
+    text = resources.files(__package__).joinpath("vocabulary.txt").read_text("utf-8")
+    rows = [line.split(maxsplit=1) for line in text.splitlines() if line[:1].isdigit()]
+    entries = [
+        (words.split(", "), parent)
+        for _, row in rows
+        for words, _, parent in [row.partition(" > ")]
+    ]
+    heads = [parent or words[0] for words, parent in entries]
+    meanings: dict[str, list[int]] = {}
+    for kind, (words, parent) in enumerate(entries):
+        narrower = [other for other, (_, above) in enumerate(entries) if above == words[0]]
+        meanings |= {word: [kind, *narrower] for word in words}
+        if parent and all(parent != others[0] for others, _ in entries):
+            meanings.setdefault(parent, []).append(kind)
+    return Vocabulary(
+        tuple(words[0] for words, _ in entries),
+        np.array([float(size) for size, _ in rows]),
+        np.unique(heads, return_inverse=True)[1],
+        meanings,
+    )

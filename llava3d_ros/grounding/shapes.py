@@ -1,0 +1,64 @@
+"""An object's geometry in the upright frame, as relations and measurements need it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+_YAWS = np.radians(np.arange(0, 180, 5))
+_DIRECTIONS = np.array([np.cos(_YAWS), np.sin(_YAWS)])
+
+
+def oriented_size(xyz: np.ndarray) -> np.ndarray:
+    """Length, width and height of the tightest upright box, whichever way the walls run."""
+    spans = np.ptp(xyz[:, :2] @ _DIRECTIONS, axis=0).reshape(2, -1)
+    return np.array([*sorted(spans[:, spans.sum(axis=0).argmin()])[::-1], np.ptp(xyz[:, 2])])
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    xyz: np.ndarray
+    """(N, 3) with z up and the floor at zero."""
+    max_points: int = 1500
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        return self.xyz[:: 1 + len(self.xyz) // self.max_points]
+
+    @cached_property
+    def center(self) -> np.ndarray:
+        return (self.xyz.min(axis=0) + self.xyz.max(axis=0)) / 2
+
+    @cached_property
+    def size(self) -> np.ndarray:
+        return oriented_size(self.xyz)
+
+    @cached_property
+    def bottom(self) -> float:
+        return float(np.quantile(self.sample[:, 2], 0.02))
+
+    @cached_property
+    def top(self) -> float:
+        return float(np.quantile(self.sample[:, 2], 0.98))
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self.sample)
+
+    @cached_property
+    def _plan(self) -> cKDTree:
+        return cKDTree(self.sample[:, :2])
+
+    def gap(self, other: "Shape") -> float:
+        """The distance between the two surfaces."""
+        return float(other._tree.query(self.sample[:: 1 + len(self.sample) // 200])[0].min())
+
+    def reach(self, position: np.ndarray) -> float:
+        """The distance over the floor from someone at `position`."""
+        return float(self._plan.query(position[:2])[0])
+
+    def share_over(self, other: "Shape", margin: float) -> float:
+        """How much of this one, seen from above, is within `margin` of the other."""
+        plan = self.sample[:: 1 + len(self.sample) // 200, :2]
+        return float(np.isfinite(other._plan.query(plan, distance_upper_bound=margin)[0]).mean())

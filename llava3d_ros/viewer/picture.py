@@ -1,0 +1,120 @@
+"""A picture of objects in their room, beside the photo that shows them best."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from llava3d_ros.grounding.colors import RGB, highlight_colors
+from llava3d_ros.grounding.reply import SceneObject
+from llava3d_ros.scene.frame import Camera, transform
+from llava3d_ros.scene.keyframes import Keyframe
+from llava3d_ros.scene.lifting import Projection, best_view
+from llava3d_ros.scene.render import look_at, point_radius, render, shaded_colors
+from llava3d_ros.scene.scene import Scene
+
+_HEIGHT, _ROOM_WIDTH, _TITLE_HEIGHT = 600, 760, 44
+_TINT = 0.6
+
+
+def draw_objects(scene: Scene, objects: Sequence[SceneObject], title: str = "") -> Image.Image:
+    colors, radius = highlight_colors(objects), point_radius(scene)
+    focus = np.concatenate([found.indices for found in objects]) if objects else slice(None)
+    keyframe = best_view(scene.xyz[focus], scene.keyframes)
+    panels = [_room(scene, objects, colors, radius, keyframe)]
+    if keyframe:
+        panels.append(_photo(scene, objects, colors, radius, keyframe))
+    top = _TITLE_HEIGHT if title else 0
+    picture = Image.new("RGB", (sum(panel.width for panel in panels), top + _HEIGHT), "white")
+    for index, panel in enumerate(panels):
+        picture.paste(panel, (index * _ROOM_WIDTH, top))
+    ImageDraw.Draw(picture).text((12, 10), title, "black", ImageFont.load_default(22))
+    return picture
+
+
+def _room(
+    scene: Scene,
+    objects: Sequence[SceneObject],
+    colors: list[RGB],
+    radius: float,
+    keyframe: Keyframe | None,
+) -> Image.Image:
+    xyz = scene.upright_xyz
+    rgb = shaded_colors(scene).astype(np.float32)
+    shown = xyz[:, 2] < 2.2  # the ceiling would hide the room
+    for found, color in _largest_first(objects, colors):
+        rgb[found.indices] += _TINT * (color - rgb[found.indices])
+        shown[found.indices] = True
+    if not shown.any():
+        shown[:] = True
+    center = (xyz[shown].min(axis=0) + xyz[shown].max(axis=0)) / 2
+    heading = np.array([0.5, 1.0])
+    if keyframe:
+        heading = (scene.T_upright_world @ keyframe.T_world_camera)[:2, 2] + 1e-6
+    # One view is a shell that only reads from the front; a whole room reads from above.
+    rise = 0.35 if len(scene.keyframes) == 1 else 1.5
+    back = np.array([*-heading / np.linalg.norm(heading), rise])
+    reach = 2.5 * np.linalg.norm(np.ptp(xyz[shown], axis=0)) + 1
+    pose = look_at(center + reach * back / np.linalg.norm(back), center, np.array([0, 0, 1.0]))
+    local = transform(np.linalg.inv(pose), xyz)
+    camera = _framing(local[shown])
+    panel = Image.fromarray(render(xyz[shown], rgb[shown], radius, camera, pose)[0])
+    _label(panel, objects, colors, [camera.project(local[found.indices]) for found in objects])
+    return panel
+
+
+def _framing(local: np.ndarray) -> Camera:
+    low, high = np.quantile(local[:, :2] / local[:, 2:], [0.002, 0.998], axis=0)
+    size = np.array([_ROOM_WIDTH, _HEIGHT])
+    focal = 0.9 * (size / np.maximum(high - low, 1e-3)).min()
+    return Camera(_ROOM_WIDTH, _HEIGHT, focal, focal, *(size - focal * (low + high)) / 2)
+
+
+def _photo(
+    scene: Scene,
+    objects: Sequence[SceneObject],
+    colors: list[RGB],
+    radius: float,
+    keyframe: Keyframe,
+) -> Image.Image:
+    size = (round(_HEIGHT * keyframe.camera.width / keyframe.camera.height), _HEIGHT)
+    camera = keyframe.camera.resized(*size)
+    pixels = np.array(Image.fromarray(keyframe.color()).resize(size), np.float32)
+    spots = {}
+    for found, color in _largest_first(objects, colors):
+        projection = Projection.of(scene.xyz[found.indices], keyframe)
+        rows = found.indices[projection.rows]
+        mask = (
+            render(scene.xyz[rows], scene.rgb[rows], radius, camera, keyframe.T_world_camera)[1] > 0
+        )
+        pixels[mask] += 0.4 * (color - pixels[mask])
+        pixels[mask & ~ndimage.binary_erosion(mask, iterations=2)] = color
+        spots[found] = projection.uv * size
+    panel = Image.fromarray(pixels.astype(np.uint8))
+    _label(panel, objects, colors, [spots[found] for found in objects])
+    return panel
+
+
+def _largest_first(
+    objects: Sequence[SceneObject], colors: list[RGB]
+) -> list[tuple[SceneObject, RGB]]:
+    return sorted(zip(objects, colors, strict=True), key=lambda pair: -len(pair[0].indices))
+
+
+def _label(
+    panel: Image.Image, objects: Sequence[SceneObject], colors: list[RGB], spots: list[np.ndarray]
+) -> None:
+    draw, font = ImageDraw.Draw(panel), ImageFont.load_default(15)
+    taken: list[tuple[float, ...]] = []
+    for found, color, pixels in zip(objects, colors, spots, strict=True):
+        if len(pixels) == 0:
+            continue
+        width = draw.textlength(found.label, font) + 10
+        left = float(np.clip(np.median(pixels[:, 0]) - width / 2, 0, panel.width - width))
+        top = max(0.0, float(pixels[:, 1].min()) - 24)
+        while any(left < r and x < left + width and abs(top - y) < 21 for x, y, r in taken):
+            top += 21
+        taken.append((left, top, left + width))
+        draw.rounded_rectangle((left, top, left + width, top + 20), 4, "black", color, 2)
+        draw.text((left + 5, top + 1), found.label, "white", font)
