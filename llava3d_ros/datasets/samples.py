@@ -37,6 +37,10 @@ class Scan:
     """(N, 3) float32. When None, `scene` estimates them."""
     read_keyframes: Callable[[], Iterable[Keyframe]] = field(default=tuple, repr=False)
     """Gives posed pictures in the frame of `xyz`. Only stage 1's teacher and `scene` need them."""
+    boxes: Mapping[int, np.ndarray] | None = None
+    """Each object id's centre and size (6,), where a data set gives them apart from its masks."""
+    mapped: Scene | None = field(default=None, repr=False)
+    """The map that the points came from, if any, with what an engine has already learned of it."""
 
     def __post_init__(self) -> None:
         count = len(self.xyz)
@@ -57,6 +61,8 @@ class Scan:
     @cached_property
     def scene(self) -> Scene:
         """For an engine. Its rows are the scan's, so a reply's indices index `instances`."""
+        if self.mapped is not None:
+            return self.mapped
         normals = self.normals
         if normals is None:
             from llava3d_ros.scene.surfaces import Surface
@@ -109,6 +115,8 @@ class Dataset:
     scan: Callable[[str], Scan]
     """Reads or generates a scan each time that it is called."""
     samples: Sequence[Sample] = ()
+    classes: Sequence[str] = ()
+    """The classes that count as instances. Empty for all of the scans' names but `STRUCTURE`."""
 
     def samples_by_scan(self) -> dict[str, list[Sample]]:
         """In the order of their first samples. A scan is costly, so callers work scan by scan."""
