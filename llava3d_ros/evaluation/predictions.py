@@ -1,0 +1,112 @@
+"""What an engine replied, and its form in a file: one line of JSON for each sample."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from llava3d_ros.datasets.rows import Row, json_lines
+from llava3d_ros.grounding.reply import SceneObject
+
+MAX_POINTS = 2**28
+"""More than any scan has, so that a wrong number in a file cannot fill the memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    box: np.ndarray
+    """(6,): centre and size, in the scan's frame."""
+    rows: np.ndarray | None = None
+    """Sorted rows of `scan.xyz`. None from a method that gives only boxes."""
+    label: str = ""
+    score: float = 1.0
+
+    @classmethod
+    def from_object(cls, found: SceneObject) -> "Found":
+        box = np.concatenate([found.center, found.size]).astype(float)
+        return cls(box, found.indices, found.label, found.score)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    id: str
+    """The sample's id; or the scan's, for its instances."""
+    text: str = ""
+    objects: tuple[Found, ...] = ()
+    """Best first. For a caption, the proposal that was described."""
+    refused: str = ""
+    """Why the engine would not serve the request, which then counts as a miss."""
+
+    def to_line(self) -> str:
+        fields = {"id": self.id, "text": self.text, "objects": list(map(_fields, self.objects))}
+        return json.dumps(fields | ({"refused": self.refused} if self.refused else {})) + "\n"
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Prediction":
+        if not row.fields.keys() & {"text", "objects"}:
+            raise row.error("there is neither 'text' nor 'objects'")
+        objects = tuple(map(_found, row.rows("objects"))) if "objects" in row else ()
+        return cls(row.text("id"), _words(row, "text"), objects, _words(row, "refused"))
+
+
+def read_predictions(path: str | Path) -> dict[str, Prediction]:
+    """By id."""
+    predictions: dict[str, Prediction] = {}
+    for row in json_lines(Path(path)):
+        if (prediction := Prediction.from_row(row)).id in predictions:
+            raise row.error(f"the id {prediction.id} comes twice")
+        predictions[prediction.id] = prediction
+    return predictions
+
+
+def boxes_of(objects: Iterable[Found]) -> np.ndarray:
+    """(K, 6)."""
+    return np.reshape([one.box for one in objects], (-1, 6))
+
+
+def _fields(found: Found) -> dict[str, Any]:
+    center, size = found.box.reshape(2, 3).tolist()
+    fields = {"label": found.label, "score": float(found.score), "center": center, "size": size}
+    return fields if found.rows is None else fields | {"runs": _to_runs(found.rows)}
+
+
+def _found(row: Row) -> Found:
+    rows = (
+        row.get("runs", _from_runs, "pairs of a first row and a count") if "runs" in row else None
+    )
+    score = row.get("score", _finite, "a number") if "score" in row else 1.0
+    return Found(row.box(), rows, _words(row, "label"), score)
+
+
+def _words(row: Row, name: str) -> str:
+    return str(row.fields[name]) if name in row else ""
+
+
+def _finite(value: Any) -> float:
+    if not math.isfinite(value):
+        raise ValueError(value)
+    return float(value)
+
+
+def _to_runs(rows: np.ndarray) -> list[list[int]]:
+    starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+    return np.column_stack([rows[starts], np.diff(starts, append=len(rows))]).tolist()
+
+
+def _from_runs(runs: Any) -> np.ndarray:
+    pairs = np.array(runs).reshape(len(runs), 2)
+    if not len(pairs):
+        return np.empty(0, np.int32)
+    if (
+        pairs.dtype.kind != "i"
+        or pairs.min() < 0
+        or max(pairs.max(), pairs[:, 1].sum()) > MAX_POINTS
+    ):
+        raise ValueError(runs)
+    firsts, counts = pairs.T
+    offsets = (firsts - (counts.cumsum() - counts)).repeat(counts)
+    return np.unique(offsets + np.arange(counts.sum())).astype(np.int32)
