@@ -11,7 +11,7 @@ from llava3d_ros.engines.base import OnText, PreparedScene
 from llava3d_ros.engines.settings import AssistantSettings
 from llava3d_ros.errors import ErrorCode, RequestError
 from llava3d_ros.grounding.prompts import VisualPrompt
-from llava3d_ros.grounding.reply import Reply, SceneObject
+from llava3d_ros.grounding.reply import Reply
 from llava3d_ros.grounding.viewpoint import Viewpoint
 from llava3d_ros.progress import Progress, silent
 from llava3d_ros.scene.file import write_scene
@@ -51,12 +51,19 @@ class Assistant:
         prepared = self._prepared
         return prepared.scene if prepared else None
 
-    def objects(self) -> Reply:
-        """Every object that the engine knows."""
+    def objects(self, id: int | None = None) -> Reply:
+        """Every object that the engine knows, or the one with this id."""
 
         def listing(prepared: PreparedScene, _: OnText | None) -> Reply:
-            objects: tuple[SceneObject, ...] = tuple(prepared.objects)
-            return Reply(f"I know of {len(objects)} objects.", objects)
+            if id is None:
+                return Reply(f"I know of {len(prepared.objects)} objects.", tuple(prepared.objects))
+            found = next((each for each in prepared.objects if each.id == id), None)
+            if found is None:
+                raise RequestError(
+                    ErrorCode.NOTHING_THERE,
+                    f"No object has the id {id} now. List them all, or ask again.",
+                )
+            return Reply(found.label, (found,))
 
         return self._finish(listing, None)
 
@@ -107,12 +114,13 @@ class Assistant:
         pieces: list[str] = []
 
         def stream(piece: str) -> None:
-            if piece and on_text:
+            if on_text:
                 pieces.append(piece)
                 on_text(piece)
 
         reply = request(prepared, stream if on_text else None)
-        stream(reply.text.removeprefix("".join(pieces)))
+        if rest := reply.text.removeprefix("".join(pieces)):
+            stream(rest)
         seconds = working_time() - start
         return replace(reply, engine=self.settings.engine, scene=prepared.scene, seconds=seconds)
 

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class ErrorCode(IntEnum):
-    """Why a request failed. `msg/Reply.msg` has the same numbers."""
+    """Why a request failed. `msg/ErrorCode.msg` has the same numbers."""
 
     NONE = 0
     EMPTY_SCENE = 1
@@ -27,3 +27,7 @@ class RequestError(Exception):
     def __init__(self, code: ErrorCode, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class NodeFailed(Exception):
+    """A node's process ended with an error, which it has already printed."""

@@ -48,8 +48,7 @@ class Settings:
         groups: dict[str, dict[str, Any]] = {}
         for name, value in values.items():
             if name not in known:
-                (nearest,) = difflib.get_close_matches(name, known, n=1, cutoff=0)
-                raise InputError(f"There is no setting {name!r}. The nearest is {nearest!r}.")
+                raise unknown_setting(name, known)
             group, dot, rest = name.partition(".")
             if dot:
                 groups.setdefault(group, {})[rest] = value
@@ -57,6 +56,11 @@ class Settings:
                 changes[name] = value
         changes |= {group: getattr(self, group).updated(inner) for group, inner in groups.items()}
         return replace(self, **changes)
+
+
+def unknown_setting(name: str, known: list[str]) -> InputError:
+    (nearest,) = difflib.get_close_matches(name, known, n=1, cutoff=0)
+    return InputError(f"There is no setting {name!r}. The nearest is {nearest!r}.")
 
 
 def _checked(spec: Field, value: Any) -> Any:

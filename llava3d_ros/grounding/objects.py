@@ -48,6 +48,16 @@ def make_object(
     return SceneObject(id, label, float(score), indices, (low + high) / 2, high - low, last_seen)
 
 
+def labeled_rows(objects: Sequence[SceneObject]) -> tuple[np.ndarray, np.ndarray]:
+    """Every object's rows of `scene.xyz`, and beside each row its object's id.
+
+    A point that two objects share is there twice, so that each label gives a whole object.
+    """
+    rows = np.concatenate([np.empty(0, int), *(found.indices for found in objects)])
+    ids = np.array([found.id for found in objects], np.uint32)
+    return rows, np.repeat(ids, [len(found.indices) for found in objects])
+
+
 def when_seen(stamps: np.ndarray) -> float:
     """When a quarter of an object's points were last seen. Its rim shares cells with others."""
     return float(np.quantile(stamps, 0.75, method="higher"))

@@ -34,6 +34,13 @@ class SceneObject:
     """The stamp of the last frame that saw it. None when the scene came from a cloud file."""
     role: Role = Role.TARGET
 
+    def __str__(self) -> str:
+        where = "at ({:.2f}, {:.2f}, {:.2f}), {:.2f} x {:.2f} x {:.2f} m".format(
+            *self.center, *self.size
+        )
+        role = "" if self.role is Role.TARGET else f" [{self.role.value}]"
+        return f"#{self.id} {self.label}{role}: score {self.score:.2f}, {where}, {len(self.indices)} points"
+
     def to_dict(self) -> dict[str, object]:
         return {
             "id": self.id,
@@ -58,6 +65,9 @@ class Reply:
     """The snapshot that the objects' indices refer to."""
     seconds: float = 0.0
     """The request alone, without loading or preparing."""
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.text, *map(str, self.objects)])
 
     def to_dict(self) -> dict[str, object]:
         return {

@@ -9,12 +9,13 @@ from scipy.spatial import cKDTree
 
 from llava3d_ros.errors import InputError
 from llava3d_ros.scene.coverage import Footprint, KeyframeChooser
-from llava3d_ros.scene.frame import AnyFrame, CloudFrame, Frame, transform
+from llava3d_ros.scene.frame import AnyFrame, Camera, CloudFrame, Frame, transform
 from llava3d_ros.scene.free_space import CELL, FreeSpace
 from llava3d_ros.scene.keyframes import Keyframe
-from llava3d_ros.scene.rays import RayLog, Sightings
+from llava3d_ros.scene.rays import RayLog
 from llava3d_ros.scene.scene import Scene
 from llava3d_ros.scene.settings import MapSettings
+from llava3d_ros.scene.sightings import Sightings
 from llava3d_ros.scene.superpoints import compute_superpoints
 from llava3d_ros.scene.surfaces import NO_SURFACE, PointAverage, Surface, TsdfVolume, overlay
 from llava3d_ros.scene.upright import find_up
@@ -44,7 +45,7 @@ class Mapper:
             self._rays.add_hits(voxel_keys(base.xyz, CELL), base.last_seen)
         self._base = self._scene = base
         self._chooser = KeyframeChooser(base.keyframes)
-        self.frame_count = self._frames_examined = base.frame_count
+        self.frame_count = self.frames_examined = base.frame_count
 
     def integrate(self, frame: AnyFrame) -> None:
         with self._fusing:
@@ -62,11 +63,11 @@ class Mapper:
     def snapshot(self, *, exact: bool = False) -> Scene:
         """The previous snapshot, unless the map has really changed or `exact` asks for all of it."""
         with self._building:
-            done = self._scene.frame_count if exact else self._frames_examined
+            done = self._scene.frame_count if exact else self.frames_examined
             if self.frame_count == done:
                 return self._scene
             with self._fusing:
-                self._frames_examined = self.frame_count
+                self.frames_examined = self.frame_count
                 layers = [self._colored.surface(), self._scans.surface(), self._uncolored.surface()]
                 crossed, sightings = self._rays.crossed_cells(), self._rays.sightings()
                 self._chooser.take_candidates()
@@ -158,7 +159,7 @@ class Mapper:
             free_space=FreeSpace(np.setdiff1d(crossed, voxel_keys(surface.xyz, CELL))),
             last_seen=sightings.at(surface.xyz) if len(sightings.cells) else None,
             revision=self._scene.revision + 1,
-            frame_count=self._frames_examined,
+            frame_count=self.frames_examined,
         )
 
     def _up(
@@ -180,3 +181,12 @@ def _check_extent(xyz: np.ndarray) -> None:
             f"A position is {furthest:.0f} m from the world's origin, and the limit is "
             f"{MAX_COORDINATE:.0f} m. Give lengths in metres, in a frame whose origin is nearby."
         )
+
+
+def warm_up() -> None:
+    """Compile the kernels and start the thread pools now, when no live frame has to wait."""
+    camera = Camera(32, 32, 60.0, 60.0, 15.5, 15.5)
+    mapper = Mapper()
+    color = np.zeros((32, 32, 3), np.uint8)
+    mapper.integrate(Frame(np.full((32, 32), 1000, np.uint16), color, camera, np.eye(4)))
+    mapper.snapshot()

@@ -23,7 +23,8 @@ class MapSettings(Settings):
     up: str = setting(
         "auto",
         "The world's axis against gravity; auto finds it from the floor.",
-        choices=("auto", "x", "y", "z", "-x", "-y", "-z"),
+        # Signed, because ROS reads a bare y in YAML as true.
+        choices=("auto", "+x", "+y", "+z", "-x", "-y", "-z"),
     )
 
     def __post_init__(self) -> None:

@@ -21,7 +21,7 @@ def open_cloud_file(path: Path) -> Recording:
     if complaints or "positions" not in cloud:
         cause = complaints[0].rstrip(".") if complaints else "it has no x, y and z"
         raise InputError(f"{path} is cut off, damaged or not a point cloud: {cause}.")
-    shape = (_rows(path), -1, 3)
+    shape = (_pcd_rows(path) if path.suffix.lower() == ".pcd" else 1, -1, 3)
     xyz = cloud.positions.numpy().astype(np.float32).reshape(shape)
     rgb = to_bytes(cloud.colors.numpy()).reshape(shape) if "colors" in cloud else None
     if rgb is not None and (rgb == rgb[0, 0, 0]).all():
@@ -30,8 +30,17 @@ def open_cloud_file(path: Path) -> Recording:
     return Recording(lambda: iter([frame]), 1, timed=False)
 
 
-def _rows(path: Path) -> int:
-    """An organised PCD file is an image, which Open3D does not say."""
+def _pcd_rows(path: Path) -> int:
+    """Open3D neither says that a file is an image, nor notices that a text one stops short."""
     with path.open("rb") as file:
-        height = re.search(rb"^HEIGHT +(\d+)", file.read(4096), re.MULTILINE)
-    return max(1, int(height[1])) if height else 1
+        header: dict[bytes, list[bytes]] = {}
+        for name, *values in filter(None, map(bytes.split, file)):
+            header[name] = values
+            if name == b"DATA":
+                break
+        width, height = (int(header.get(name, [b"1"])[0]) for name in (b"WIDTH", b"HEIGHT"))
+        if header[b"DATA"] == [b"ascii"]:
+            lines = sum(len(line.split()) >= len(header[b"FIELDS"]) for line in file)
+            if lines < width * height:
+                raise InputError(f"{path} is cut off: it has {lines} of {width * height} points.")
+    return max(height, 1)

@@ -121,10 +121,10 @@ def _tum(folder: Path) -> _Layout:
     trajectory = Trajectory()
     for row in _table(folder / "groundtruth.txt", float, 8):
         trajectory.insert(row[0], row[1:])
-    colors = _table(folder / "rgb.txt", str, 2)
+    colors = _table(folder / "rgb.txt", object, 2)
     color_stamps = colors[:, 0].astype(float)
     shots = []
-    for text, name in _table(folder / "depth.txt", str, 2):
+    for text, name in _table(folder / "depth.txt", object, 2):
         stamp = float(text)
         gaps = np.abs(color_stamps - stamp)
         color = folder / colors[gaps.argmin(), 1] if gaps.min() < 0.05 else None

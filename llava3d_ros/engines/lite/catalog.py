@@ -73,7 +73,8 @@ class Catalog:
         logits = self.namer.color_vectors @ self.embeddings[index]
         at = COLOR_NAMES.index(color)
         seen = min(1.0, 1.3 * shares[at] / shares.max())
-        return float(np.sqrt(seen * np.exp((logits[at] - logits.max()) / 2)))
+        known = np.exp((logits[at] - logits.max()) / 2)
+        return float(0.5 * seen**3 + 0.5 * known * min(1.0, 0.2 + 2 * seen))
 
     def structure(self, name: str) -> Shape | None:
         """The floor or the walls, which geometry knows better than pictures do."""

@@ -8,7 +8,7 @@ from llava3d_ros.grounding.shapes import Shape
 
 _LANDMARK = 0.4
 """The score from which an object is sure enough to steer someone by."""
-_PREFERENCES = {Relation.ON: 1.0, Relation.UNDER: 0.55, Relation.ABOVE: 0.5, Relation.NEXT_TO: 0.6}
+_PREFERENCES = {Relation.ON: 1.0, Relation.UNDER: 0.75, Relation.ABOVE: 0.5, Relation.NEXT_TO: 0.6}
 _SIDES = {
     Relation.LEFT: "to your left",
     Relation.RIGHT: "to your right",

@@ -106,7 +106,7 @@ def _chunks(words: list[str], vocabulary: Vocabulary) -> Iterator[_Chunk]:
             pass
         elif kind := _function_of(word):
             chunk = _Chunk(kind, word)
-        elif word not in lexicon.FILLERS or vocabulary.kinds(" ".join(words[at : at + 2])):
+        elif word not in lexicon.FILLERS or _is_noun(words, at, vocabulary):
             length = _phrase_length(words, at, vocabulary)
             chunk = _phrase(words[at : at + length], every, vocabulary)
             every = False
@@ -119,6 +119,13 @@ def _chunks(words: list[str], vocabulary: Vocabulary) -> Iterator[_Chunk]:
         pending = chunk if chunk.kind == "relation" else None
         if not pending:
             yield chunk
+
+
+def _is_noun(words: list[str], at: int, vocabulary: Vocabulary) -> bool:
+    """Tells "the can" from "can you"."""
+    if at and words[at - 1] in ("a", "the") and vocabulary.kinds(words[at]):
+        return True
+    return at + 1 < len(words) and bool(vocabulary.kinds(" ".join(words[at : at + 2])))
 
 
 def _relation_at(words: list[str], at: int) -> str:

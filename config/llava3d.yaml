@@ -1,0 +1,59 @@
+# Every parameter, at its default. Copy this file and pass it as params_file:=.
+
+/**/mapper:
+  ros__parameters:
+    # The map's resolution, in metres.
+    voxel_size: 0.02
+    # Readings nearer than this, in metres, are the robot itself.
+    min_range: 0.2
+    # Readings further than this, in metres, are too noisy to fuse.
+    max_range: 6.0
+    # Depth units in a metre. 0 takes it from the encoding or the folder's layout.
+    depth_scale: 0.0
+    # The world's axis against gravity; auto finds it from the floor. One of: auto, +x, +y, +z, -x,
+    # -y, -z.
+    up: "auto"
+    # The fixed frame to map in, which tf must join to each sensor.
+    map_frame: "map"
+    # The least time between revisions, in seconds.
+    revision_period: 1.0
+    # The one folder that scenes are saved in and loaded from.
+    scene_dir: "~/.ros/llava3d"
+
+/**/assistant:
+  ros__parameters:
+    # Which engine answers. One of: lite, llava3d.
+    engine: "lite"
+    # A torch device such as cpu or cuda:1; auto prefers a GPU.
+    device: "auto"
+    # The SAM 2 model that outlines objects: hub name or folder.
+    lite.mask_model: "facebook/sam2.1-hiera-tiny"
+    # The SigLIP model that matches pictures with words: hub name or folder.
+    lite.embedding_model: "google/siglip2-base-patch16-224"
+    # The vision-language model that writes answers: hub name or folder.
+    lite.language_model: "HuggingFaceTB/SmolVLM-500M-Instruct"
+    # The tuned model, in the released layout or in ours: hub name or folder.
+    llava3d.checkpoint: "djiajunustc/3D-LLaVA-7B-LoRA"
+    # Where the checkpoint's LLM is: hub name or folder. Empty for the one that it names.
+    llava3d.base_model: ""
+    # The released encoder's .pth file. Empty for the one in the checkpoint, or a download.
+    llava3d.encoder_file: ""
+    # Of the LLM. Auto is bfloat16, or float32 for a small LLM on a CPU. One of: auto, float32,
+    # bfloat16, float16, int8, int4.
+    llava3d.precision: "auto"
+    # The form of the sparse convolution. Auto is numba on a CPU, and torch on a GPU. One of: auto,
+    # torch, numba, triton.
+    llava3d.convolution: "auto"
+    # For answers and captions; 1 is greedy, and quicker.
+    llava3d.beams: 5
+    # The longest reply, in tokens.
+    llava3d.max_tokens: 64
+    # What a click stands for: the object under it, or the three nearest points. One of: instance,
+    # points.
+    llava3d.click: "instance"
+    # The least score of a listed object.
+    llava3d.min_score: 0.2
+    # A scene longer than this, in metres, is encoded by region.
+    llava3d.room_size: 12.0
+    # Whose left and right are meant when a request has no asker.
+    robot_frame: "base_link"

@@ -1,0 +1,5 @@
+import sys
+
+from llava3d_ros.cli import main
+
+sys.exit(main())

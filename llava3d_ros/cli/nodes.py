@@ -1,0 +1,53 @@
+"""`llava3d serve` and `llava3d play`."""
+
+import argparse
+import signal
+import sys
+import time
+from typing import Any
+
+from llava3d_ros.cli.options import SOURCE_HELP, add_command, chosen_settings
+from llava3d_ros.nodes.settings import AssistantNodeSettings, MapperNodeSettings, PlayerNodeSettings
+
+
+def register(commands: Any) -> None:
+    groups = MapperNodeSettings(), AssistantNodeSettings()
+    serve = add_command(commands, "serve", "run the mapper and assistant nodes", _serve, *groups)
+    play = add_command(
+        commands, "play", "publish a recording as a camera would", _play, PlayerNodeSettings()
+    )
+    play.add_argument("source", metavar="SOURCE", help=SOURCE_HELP)
+    for parser in (serve, play):
+        parser.add_argument(
+            "--ros-args",
+            nargs=argparse.REMAINDER,
+            default=[],
+            help="the rest goes to ROS, such as -r depth/image:=/camera/depth/image_rect_raw",
+        )
+
+
+def exit_on_sigterm() -> None:
+    """So that `kill` stops the nodes too, as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    for_mapper, for_assistant = chosen_settings(arguments)
+    _run({"mapper": for_mapper, "assistant": for_assistant}, arguments.ros_args)
+
+
+def _play(arguments: argparse.Namespace) -> None:
+    (for_player,) = chosen_settings(arguments)
+    _run({"player": {**for_player, "source": arguments.source}}, arguments.ros_args)
+
+
+def _run(parameters: dict[str, dict[str, Any]], ros_args: list[str]) -> None:
+    """Until any of the nodes ends."""
+    from llava3d_ros.nodes.processes import NodeProcesses
+
+    exit_on_sigterm()
+    with NodeProcesses() as nodes:
+        processes = [nodes.start(name, values, ros_args) for name, values in parameters.items()]
+        while all(process.poll() is None for process in processes):
+            time.sleep(0.1)
+        nodes.check()

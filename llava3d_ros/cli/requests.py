@@ -1,0 +1,121 @@
+"""`llava3d ask`, `segment` and `caption`."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from llava3d_ros.cli.mapping import add_scene_command, open_scene
+from llava3d_ros.cli.options import output_file
+from llava3d_ros.errors import InputError
+from llava3d_ros.progress import bars
+
+if TYPE_CHECKING:
+    from llava3d_ros.grounding.reply import Reply
+
+
+def register(commands: Any) -> None:
+    ask = add_scene_command(commands, "ask", "answer questions about a room", _ask_or_segment)
+    ask.add_argument("texts", nargs="+", metavar="QUESTION")
+    ask.set_defaults(method="ask")
+    segment = add_scene_command(
+        commands, "segment", "find what each text refers to", _ask_or_segment
+    )
+    segment.add_argument("texts", nargs="+", metavar="TEXT")
+    segment.set_defaults(method="segment")
+    for parser in (ask, segment):
+        parser.add_argument(
+            "--asker",
+            nargs=6,
+            type=float,
+            metavar=("X", "Y", "Z", "DX", "DY", "DZ"),
+            help='where you stand and which way you face, for "on my left"',
+        )
+    caption = add_scene_command(
+        commands, "caption", "describe the object at a point or in a box", _caption
+    )
+    prompt = caption.add_mutually_exclusive_group(required=True)
+    prompt.add_argument("--point", nargs=3, type=float, metavar=("X", "Y", "Z"))
+    prompt.add_argument(
+        "--box",
+        nargs=6,
+        type=float,
+        metavar=("X", "Y", "Z", "SX", "SY", "SZ"),
+        help="its centre and size",
+    )
+    for parser in (ask, segment, caption):
+        parser.add_argument(
+            "-o",
+            "--output",
+            type=output_file(".ply"),
+            metavar="FILE.ply",
+            help="the points, labelled with ids",
+        )
+        parser.add_argument(
+            "--png",
+            type=output_file(".png"),
+            metavar="FILE.png",
+            help="a picture of them in the room",
+        )
+
+
+def _ask_or_segment(arguments: argparse.Namespace) -> None:
+    from llava3d_ros.assistant import check_text
+    from llava3d_ros.grounding.viewpoint import Viewpoint
+
+    for text in arguments.texts:
+        check_text(text)
+    asker = (
+        Viewpoint(tuple(arguments.asker[:3]), tuple(arguments.asker[3:]))
+        if arguments.asker
+        else None
+    )
+    _protect_source(arguments)
+    assistant, scene = open_scene(arguments)
+    assistant.set_scene(scene, bars)
+    request = getattr(assistant, arguments.method)
+    replies = [_printed(request(text, asker=asker), arguments.json) for text in arguments.texts]
+    _save(replies, "; ".join(arguments.texts), arguments)
+
+
+def _caption(arguments: argparse.Namespace) -> None:
+    from llava3d_ros.grounding.prompts import Box, Click
+
+    box = arguments.box
+    prompt = Box(tuple(box[:3]), tuple(box[3:])) if box else Click(*arguments.point)
+    _protect_source(arguments)
+    assistant, scene = open_scene(arguments)
+    prompt.select(scene)  # a miss is refused before the scene is prepared
+    assistant.set_scene(scene, bars)
+    reply = _printed(assistant.caption(prompt), arguments.json)
+    _save([reply], reply.text, arguments)
+
+
+def _protect_source(arguments: argparse.Namespace) -> None:
+    if (
+        arguments.output
+        and arguments.output.resolve() == Path(arguments.source).expanduser().resolve()
+    ):
+        raise InputError(
+            f"{arguments.output} is the source, and would be lost. Choose another name."
+        )
+
+
+def _printed(reply: "Reply", as_json: bool) -> "Reply":
+    print(json.dumps(reply.to_dict()) if as_json else reply, flush=True)
+    return reply
+
+
+def _save(replies: Sequence["Reply"], title: str, arguments: argparse.Namespace) -> None:
+    scene = replies[0].scene
+    assert scene is not None
+    objects = list({found.id: found for reply in replies for found in reply.objects}.values())
+    if arguments.output:
+        from llava3d_ros.viewer.ply import write_labeled_ply
+
+        write_labeled_ply(arguments.output, scene, objects)
+    if arguments.png:
+        from llava3d_ros.viewer.picture import draw_objects
+
+        draw_objects(scene, objects, title).save(arguments.png)

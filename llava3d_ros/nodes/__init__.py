@@ -1,0 +1,1 @@
+"""The ROS 2 nodes. They convert, call the core once, and publish."""

@@ -1,0 +1,64 @@
+"""A `Reply` as messages."""
+
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import Point, Vector3
+from rclpy.time import Time
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import ColorRGBA, Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from llava3d_ros import msg
+from llava3d_ros.grounding.colors import highlight_colors
+from llava3d_ros.grounding.objects import labeled_rows
+from llava3d_ros.grounding.reply import Reply, SceneObject
+from llava3d_ros.nodes.sensor_messages import cloud_message
+
+
+def fill_response(response: Any, reply: Reply, header: Header) -> None:
+    """Every request's response has these fields."""
+    assert reply.scene is not None
+    response.header, response.engine, response.revision = header, reply.engine, reply.scene.revision
+    response.text, response.seconds = reply.text, reply.seconds
+    response.objects = [_object_message(found) for found in reply.objects]
+
+
+def labeled_cloud(reply: Reply, header: Header) -> PointCloud2:
+    assert reply.scene is not None
+    rows, labels = labeled_rows(reply.objects)
+    return cloud_message(header, reply.scene.xyz[rows], reply.scene.rgb[rows], labels)
+
+
+def markers(reply: Reply, header: Header) -> MarkerArray:
+    """A box and a name for each object, in place of the previous reply's."""
+    assert reply.scene is not None
+    shown = [Marker(header=header, action=Marker.DELETEALL)]
+    for found, rgb in zip(reply.objects, highlight_colors(reply.objects), strict=True):
+        r, g, b = (value / 255 for value in rgb)
+        box = Marker(header=header, ns="boxes", id=found.id, type=Marker.CUBE)
+        box.pose.position = Point(**_xyz(found.center))
+        box.scale = Vector3(**_xyz(np.maximum(found.size, 0.01)))
+        box.color = ColorRGBA(r=r, g=g, b=b, a=0.3)
+        name = Marker(header=header, ns="labels", id=found.id, type=Marker.TEXT_VIEW_FACING)
+        name.pose.position = Point(**_xyz(found.center + reply.scene.up * (found.size / 2 + 0.1)))
+        name.text, name.scale.z, name.color = found.label, 0.12, ColorRGBA(r=r, g=g, b=b, a=1.0)
+        shown += [box, name]
+    return MarkerArray(markers=shown)
+
+
+def _object_message(found: SceneObject) -> Any:
+    return msg.SceneObject(
+        id=found.id,
+        label=found.label,
+        role=found.role.value,
+        score=found.score,
+        center=Point(**_xyz(found.center)),
+        size=Vector3(**_xyz(found.size)),
+        point_count=len(found.indices),
+        last_seen=Time(nanoseconds=round((found.last_seen or 0) * 1e9)).to_msg(),
+    )
+
+
+def _xyz(vector: np.ndarray) -> dict[str, float]:
+    return dict(zip("xyz", vector.tolist(), strict=True))

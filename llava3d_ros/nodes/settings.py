@@ -1,0 +1,34 @@
+"""The nodes' parameters. There is no ROS in this file, so the command line can check them."""
+
+from dataclasses import dataclass
+
+from llava3d_ros.engines.settings import AssistantSettings
+from llava3d_ros.scene.settings import MapSettings
+from llava3d_ros.settings import setting
+from llava3d_ros.sources.settings import SourceSettings
+
+
+@dataclass(frozen=True)
+class MapperNodeSettings(MapSettings):
+    map_frame: str = setting("map", "The fixed frame to map in, which tf must join to each sensor.")
+    revision_period: float = setting(
+        1.0, "The least time between revisions, in seconds.", limits=(0.1, 600.0)
+    )
+    scene_dir: str = setting(
+        "~/.ros/llava3d", "The one folder that scenes are saved in and loaded from."
+    )
+
+
+@dataclass(frozen=True)
+class AssistantNodeSettings(AssistantSettings):
+    robot_frame: str = setting(
+        "base_link", "Whose left and right are meant when a request has no asker."
+    )
+
+
+@dataclass(frozen=True)
+class PlayerNodeSettings(SourceSettings):
+    source: str = setting("demo:garage", "A bag, an RGB-D folder, or a .ply, .pcd or .scene file.")
+    rate: float = setting(15.0, "Frames a second.", limits=(0.1, 200.0))
+    loops: int = setting(1, "How many times to play it; 0 for ever.", limits=(0, 1_000_000))
+    map_frame: str = setting("map", "The name to give the recording's own frame.")

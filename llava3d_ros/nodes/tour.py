@@ -1,0 +1,110 @@
+"""The demo: service calls to running nodes, printed as they are answered."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rclpy
+from geometry_msgs.msg import Point
+from rclpy.signals import SignalHandlerOptions
+from tqdm import tqdm
+
+from llava3d_ros.errors import InputError, RequestError
+from llava3d_ros.grounding.objects import make_object
+from llava3d_ros.grounding.prompts import Mask
+from llava3d_ros.grounding.reply import Reply, Role
+from llava3d_ros.msg import VisualPrompt
+from llava3d_ros.nodes.client import Client
+from llava3d_ros.nodes.processes import NodeProcesses
+from llava3d_ros.scene.scene import Scene
+from llava3d_ros.sources.assembler import HOLD
+from llava3d_ros.sources.load import GARAGE
+from llava3d_ros.viewer.picture import draw_objects
+
+_GARAGE_FINDS = ("the motorcycle", "the cardboard boxes", "a refrigerator")
+_GARAGE_QUESTIONS = ("What colour is the motorcycle?", "How far away is the motorcycle?")
+
+
+def give_tour(
+    nodes: NodeProcesses, source: str, finds: Sequence[str], questions: Sequence[str], folder: Path
+) -> None:
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    client = Client(on_wait=nodes.check)
+    try:
+        _wait_for_the_scene(client, nodes, source)
+        scene = client.scene()
+        if not finds and not questions:
+            finds, questions = (
+                (_GARAGE_FINDS, _GARAGE_QUESTIONS) if source == GARAGE else _suggest(client)
+            )
+        found = [
+            each
+            for text in finds
+            for each in _request(client, scene, "segment", text, text=text).objects
+        ]
+        for text in questions:
+            _request(client, scene, "ask", text, text=text)
+        x, y, z = _somewhere_to_click(scene, found[0].indices if found else np.arange(len(scene)))
+        prompt = VisualPrompt(point=Point(x=x, y=y, z=z))
+        _request(client, scene, "caption", f"a click at ({x:.2f}, {y:.2f}, {z:.2f})", prompt=prompt)
+
+        picture = folder / "masks.png"
+        draw_objects(scene, found, "; ".join(finds)).save(picture)
+        print(f"\nThe masks are in {picture}. To ask more:")
+        print(f'  llava3d ask {folder / "demo.scene"} "What do you see?"')
+    finally:
+        client.destroy_node()
+        rclpy.shutdown()
+
+
+def _wait_for_the_scene(client: Client, nodes: NodeProcesses, source: str) -> None:
+    with tqdm(
+        bar_format="{desc} [{elapsed}]", desc=f"Playing {source}", leave=False, disable=None
+    ) as bar:
+
+        def played() -> bool:
+            bar.update(0)
+            return nodes.running["player"].poll() == 0 and client.status is not None
+
+        client.wait_until(played, "the recording to end", timeout=np.inf)
+        client.pause(HOLD + 0.5)  # the last frames may be waiting for colour that never comes
+        try:
+            client.call("save_scene", name="demo", overwrite=True)  # takes in every frame so far
+        except RequestError as error:
+            raise InputError(f"{source} gave no scene. {error}") from error
+        client.wait_for_revision(on_status=bar.set_description_str)
+        client.call("save_scene", name="demo", overwrite=True)
+    status = client.status
+    print(
+        f"Mapped {status.point_count} points from {status.frame_count} frames, over ROS 2 topics."
+    )
+
+
+def _suggest(client: Client) -> tuple[list[str], list[str]]:
+    """For a room that nobody has described, ask about what the engine is surest of."""
+    objects = client.call("list_objects").objects
+    labels = dict.fromkeys(
+        each.label for each in objects if each.label not in ("wall", "floor", "ceiling")
+    )
+    names = [f"the {label}" for label in labels][:4]
+    return names, ["What kind of room is this?", *(f"Where is {name}?" for name in names[:1])]
+
+
+def _request(client: Client, scene: Scene, service: str, shown: str, **fields: Any) -> Reply:
+    response = client.call(service, include_points=True, **fields)
+    cloud = np.frombuffer(response.labeled_points.data, "<f4").reshape(-1, 8)
+    objects = []
+    for each in response.objects:
+        rows = Mask(cloud[cloud.view("<u4")[:, 5] == each.id, :3]).select(scene)
+        found = make_object(scene, rows, id=each.id, label=each.label, score=each.score)
+        objects.append(replace(found, role=Role(each.role)))
+    reply = Reply(response.text, tuple(objects))
+    print(f"\n/llava3d/{service}  {shown}  ({response.seconds:.2f} s)\n{reply}", flush=True)
+    return reply
+
+
+def _somewhere_to_click(scene: Scene, rows: np.ndarray) -> list[float]:
+    points = scene.xyz[rows]
+    return points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()].tolist()

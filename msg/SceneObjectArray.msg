@@ -1,0 +1,5 @@
+# The newest reply.
+
+std_msgs/Header header
+string text
+SceneObject[] objects  # best first

@@ -1,0 +1,151 @@
+"""Relations and questions in a room whose objects are known, turned to a random world.
+
+Each object is given the real embedding of its name, so that only the reasoning is under test.
+"""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from llava3d_ros import RequestError, Scene, Viewpoint
+from llava3d_ros.engines.lite.catalog import Catalog
+from llava3d_ros.engines.lite.models import Models
+from llava3d_ros.engines.lite.prepared import PreparedLite
+from llava3d_ros.engines.settings import LiteSettings
+from llava3d_ros.grounding.objects import make_object
+from llava3d_ros.scene.scene import EngineState
+
+GRAY, RED, BLUE = (120, 120, 120), (200, 30, 30), (40, 80, 190)
+ROOM = {  # low corner, high corner, colour
+    "floor": ([-3, -3, 0], [3, 3, 0], GRAY),
+    "desk": ([1.8, -0.7, 0], [2.5, 0.7, 0.75], GRAY),
+    "cup 1": ([2.0, 0.3, 0.75], [2.1, 0.4, 0.87], RED),
+    "cup 2": ([0.0, -2.5, 0], [0.1, -2.4, 0.12], BLUE),
+    "chair 1": ([1.8, 0.9, 0], [2.3, 1.4, 0.85], RED),
+    "chair 2": ([1.8, -1.6, 0], [2.3, -1.1, 0.85], BLUE),
+    "chair 3": ([-2.6, 1.6, 0], [-1.9, 2.3, 1.0], BLUE),
+    "trash can": ([2.0, -0.5, 0], [2.3, -0.2, 0.4], GRAY),
+    "clock": ([2.5, -0.15, 1.6], [2.55, 0.15, 1.9], GRAY),
+    "sofa": ([-2.7, -1.0, 0], [-1.8, 1.0, 0.8], GRAY),
+    "plant": ([1.8, -2.8, 0], [2.4, -2.2, 1.2], GRAY),
+}
+NAMES = list(ROOM)
+
+
+@pytest.fixture(scope="module", params=[0, 1])
+def room(request):
+    random, models = np.random.default_rng(request.param), Models(LiteSettings(), "cpu")
+    namer, count = models.namer(), 1500
+    points, normals = [], []
+    for low, high, _ in ROOM.values():
+        unit, face = random.random((count, 3)), random.integers(3, size=count)
+        unit[np.arange(count), face] = unit[np.arange(count), face].round()
+        points.append(low + unit * np.subtract(high, low))
+        normals.append(np.eye(3)[face if high[2] else [2] * count])
+    turn, shift = Rotation.from_quat(random.normal(size=4)), random.uniform(-20, 20, 3)
+    scene = Scene(
+        np.float32(turn.apply(np.concatenate(points)) + shift),
+        np.uint8([color for *_, color in ROOM.values()]).repeat(count, axis=0),
+        np.float32(turn.apply(np.concatenate(normals))),
+        np.arange(len(ROOM), dtype=np.int32).repeat(count),
+        up=turn.apply([0, 0, 1]),
+    )
+    labels = [name.rstrip(" 123") for name in ROOM]
+    vectors = namer.name_vectors[[namer.vocabulary.kinds(label)[0] for label in labels]]
+    catalog = Catalog(
+        scene,
+        [
+            make_object(scene, np.arange(count) + i * count, id=i + 1, label=label, score=0.9)
+            for i, label in enumerate(labels)
+        ],
+        vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
+        np.array([np.subtract(high, low).max() for low, high, _ in ROOM.values()]),
+        np.array(labels) == "floor",
+        np.full(len(ROOM), 0.9),
+        namer,
+        models.name_vector,
+    )
+
+    def asker(direction):
+        return Viewpoint(tuple(shift), tuple(turn.apply(direction)))
+
+    return PreparedLite(catalog, models, tuple, lambda: 99, EngineState("", {})), asker
+
+
+def named(reply):
+    return [NAMES[found.id - 1] for found in reply.objects]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("the cup on the desk", ["cup 1"]),
+        ("the mug on the floor", ["cup 2"]),
+        ("the cup that is not on the desk", ["cup 2"]),
+        ("the blue cup", ["cup 2"]),
+        ("the chairs", ["chair 1", "chair 2", "chair 3"]),
+        ("the blue chairs", ["chair 2", "chair 3"]),
+        ("the chairs next to the desk", ["chair 1", "chair 2"]),
+        ("the chair left of the desk", ["chair 1"]),
+        ("the chair to the right of the desk", ["chair 2"]),
+        ("the chair between the desk and the plant", ["chair 2"]),
+        ("the chair nearest to the couch", ["chair 3"]),
+        ("the chair farthest from the plant", ["chair 3"]),
+        ("the largest chair", ["chair 3"]),
+        ("the thing under the desk", ["trash can"]),
+        ("the things above the desk", ["clock", "cup 1"]),
+        ("the table with a cup on it", ["desk"]),
+        ("the green chair", []),
+        ("the cup on the sofa", []),
+        ("the chair next to the piano", []),
+        ("the refrigerator", []),
+    ],
+)
+def test_segment(room, text, expected):
+    assert sorted(named(room[0].segment(text, None, None))) == expected
+
+
+def test_sides_follow_the_asker(room):
+    prepared, asker = room
+    assert named(prepared.segment("the cup on my right", asker([1, 0, 0]), None)) == ["cup 2"]
+    assert named(prepared.segment("the cup on my right", asker([0, 1, 0]), None)) == ["cup 1"]
+    assert prepared.ask("Where is the sofa?", asker([1, 0, 0]), None).text.endswith(
+        "1.8 m behind you"
+    )
+    with pytest.raises(RequestError, match="asker's pose"):
+        prepared.segment("the cup on my right", None, None)
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "evidence"),
+    [
+        ("How many chairs are there?", "3", {"chair 1", "chair 2", "chair 3"}),
+        ("How many chairs are next to the desk?", "2", {"chair 1", "chair 2", "desk"}),
+        ("how many beds are in the room", "0", set()),
+        ("Is there a plant?", "yes", {"plant"}),
+        ("Can you see a television?", "no", set()),
+        ("Are there more than three chairs?", "no", {"chair 1", "chair 2", "chair 3"}),
+        ("Is the red cup on the desk?", "yes", {"cup 1", "desk"}),
+        ("Is the plant next to the sofa?", "no", {"plant"}),
+        ("Where's the red cup?", "on the desk", {"cup 1", "desk"}),
+        ("Could you tell me where the bin is?", "under the desk", {"trash can", "desk"}),
+        ("What is on the desk?", "cup", {"cup 1", "desk"}),
+        ("How tall is the plant?", "1.20 m", {"plant"}),
+        ("Which is closer to the desk, the sofa or the plant?", "plant", {"desk", "sofa", "plant"}),
+        ("What colour is the bicycle?", "I cannot find the bicycle.", set()),
+        ("What is on the bed?", "I cannot find the bed.", set()),
+    ],
+)
+def test_ask(room, question, answer, evidence):
+    reply = room[0].ask(question, None, None)
+    assert (reply.text, set(named(reply))) == (answer, evidence)
+
+
+@pytest.mark.parametrize(
+    ("question", "metres"),
+    [("How long is the sofa?", 2.0), ("How far is the sofa from the desk?", 3.6)],
+)
+def test_lengths_do_not_depend_on_the_worlds_axes(room, question, metres):
+    assert float(room[0].ask(question, None, None).text.removesuffix(" m")) == pytest.approx(
+        metres, abs=0.05
+    )

@@ -1,0 +1,207 @@
+"""The same room, saved in every form that `load_scene` reads."""
+
+import numpy as np
+import open3d as o3d
+import pytest
+from box_room import CAMERA, assert_is_the_room, pose, sweep, view
+from PIL import Image
+from rclpy.serialization import serialize_message
+from rclpy.time import Time
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+from scipy.spatial.transform import Rotation
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
+
+from llava3d_ros import InputError, load_scene
+from llava3d_ros.nodes import sensor_messages as messages
+from llava3d_ros.sources.settings import SourceSettings
+
+FRAMES = sweep()
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+def scannet(folder, **text_style):
+    for name in ("pose", "intrinsic"):
+        (folder / name).mkdir(parents=True)
+    for name in ("depth", "color"):
+        np.savetxt(folder / f"intrinsic/intrinsic_{name}.txt", CAMERA.matrix, **text_style)
+    for index, frame in enumerate(FRAMES):
+        save(folder / f"depth/{index}.png", frame.depth)
+        save(folder / f"color/{index}.jpg", frame.color)
+        np.savetxt(folder / f"pose/{index}.txt", frame.T_world_camera, **text_style)
+    return folder
+
+
+def scannet_after_windows_and_macos(folder):
+    scannet(folder, newline="\r\n", encoding="utf-8-sig", delimiter="\t")
+    (folder / "depth/._0.png").write_bytes(b"resource fork")
+    np.savetxt(folder / "pose/3.txt", np.full((4, 4), -np.inf))
+    return folder
+
+
+def seven_scenes(folder):
+    for index, frame in enumerate(FRAMES):
+        save(folder / f"frame-{index:06}.depth.png", frame.depth)
+        save(folder / f"frame-{index:06}.color.png", frame.color)
+        np.savetxt(folder / f"frame-{index:06}.pose.txt", frame.T_world_camera)
+    np.savetxt(folder / "camera-intrinsics.txt", CAMERA.matrix)
+    return folder
+
+
+def tum(folder):
+    lists = {name: ["# a comment"] for name in ("depth", "rgb", "groundtruth")}
+    for frame in FRAMES:
+        for name, pixels, lag in (("depth", frame.depth * 5, 0), ("rgb", frame.color, 0.01)):
+            save(folder / f"{name}/{frame.stamp}.png", pixels)
+            lists[name].append(f"{frame.stamp + lag} {name}/{frame.stamp}.png")
+        matrix = frame.T_world_camera
+        row = [frame.stamp, *matrix[:3, 3], *Rotation.from_matrix(matrix[:3, :3]).as_quat()]
+        lists["groundtruth"].append(" ".join(map(str, row)))
+    for name, lines in lists.items():
+        (folder / f"{name}.txt").write_text("\n".join(lines))
+    np.savetxt(folder / "camera-intrinsics.txt", CAMERA.matrix)
+    return folder
+
+
+def camera_topics(frames, with_tf=True, cameras=("/head",)):
+    for frame in frames:
+        stamp = Time(seconds=frame.stamp).to_msg()
+        header = Header(stamp=stamp, frame_id="optical")
+        for name in cameras:
+            for stream, pixels in (("depth", frame.depth), ("rgb", frame.color)):
+                yield f"{name}/{stream}/image_raw", messages.image_message(header, pixels)
+                yield f"{name}/{stream}/camera_info", messages.camera_info_message(header, CAMERA)
+        if with_tf:
+            stamped = messages.transform_message(
+                Header(stamp=stamp, frame_id="odom"), "optical", frame.T_world_camera
+            )
+            yield "/tf", TFMessage(transforms=[stamped])
+
+
+def cloud_topics(frames):
+    for frame, (_, tf) in zip(
+        frames, [each for each in camera_topics(frames) if each[0] == "/tf"], strict=True
+    ):
+        header = Header(stamp=tf.transforms[0].header.stamp, frame_id="optical")
+        xyz = CAMERA.unproject(frame.depth / 1000).reshape(-1, 3)
+        yield "/scan", messages.cloud_message(header, xyz, frame.color.reshape(-1, 3))
+        yield "/tf", tf
+
+
+def write_bag(path, topics):
+    ros2, ros1 = get_typestore(Stores.ROS2_JAZZY), get_typestore(Stores.ROS1_NOETIC)
+    ros1.register({"tf2_msgs/msg/TFMessage": ros2.fielddefs["tf2_msgs/msg/TFMessage"]})
+    old, connections = path.suffix == ".bag", {}
+    with rosbag1.Writer(path) if old else rosbag2.Writer(path, version=8) as writer:
+        for index, (topic, message) in enumerate(topics):
+            kind = f"{type(message).__module__.split('.')[0]}/msg/{type(message).__name__}"
+            if topic not in connections:
+                connections[topic] = writer.add_connection(
+                    topic, kind, typestore=ros1 if old else ros2
+                )
+            data = serialize_message(message)
+            writer.write(
+                connections[topic],
+                10**7 * (index + 1),
+                ros2.cdr_to_ros1(data, kind) if old else data,
+            )
+    return path
+
+
+def ros1_bag(folder):
+    return write_bag(folder.with_suffix(".bag"), camera_topics(FRAMES))
+
+
+def ros2_bag(folder):
+    return write_bag(folder, camera_topics(FRAMES))
+
+
+def bag_of_clouds(folder):
+    return write_bag(folder, cloud_topics(FRAMES))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        scannet,
+        scannet_after_windows_and_macos,
+        seven_scenes,
+        tum,
+        ros1_bag,
+        ros2_bag,
+        bag_of_clouds,
+    ],
+)
+def test_every_recording_gives_the_room(write, tmp_path):
+    assert_is_the_room(load_scene(write(tmp_path / "room")))
+
+
+@pytest.fixture(scope="module")
+def cloud(tmp_path_factory):
+    scene = load_scene(scannet(tmp_path_factory.mktemp("room")))
+    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(scene.xyz.astype(float)))
+    cloud.colors = o3d.utility.Vector3dVector(scene.rgb / 255)
+    return cloud
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.ply", {}),
+        ("a.PLY", {"write_ascii": True}),
+        ("a.pcd", {"compressed": True}),
+        ("a.pcd", {"write_ascii": True}),
+        ("a.pcd", {}),
+    ],
+)
+def test_cloud_files_give_the_room_and_a_cut_off_one_is_refused(
+    cloud, tmp_path, name, options, capfd
+):
+    path = tmp_path / name
+    o3d.io.write_point_cloud(str(path), cloud, **options)
+    assert_is_the_room(load_scene(path))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match="cut off"):
+        load_scene(path)
+    assert capfd.readouterr().out == ""
+
+
+def test_a_bag_with_no_tf_is_one_still_camera(tmp_path):
+    frames = [view(pose(0), stamp=stamp) for stamp in (1, 2)]
+    scene = load_scene(write_bag(tmp_path / "still", camera_topics(frames, with_tf=False)))
+    assert (scene.frame_id, scene.frame_count) == ("optical", 2)
+    assert scene.up @ pose(0)[2, :3] > 0.999
+
+
+def test_a_bag_with_two_cameras_lists_the_choices(tmp_path):
+    path = write_bag(tmp_path / "two", camera_topics(FRAMES, cameras=("/head", "/wrist")))
+    with pytest.raises(InputError, match=r"bag\.depth_topic.*/head/depth/image_raw.*/wrist"):
+        load_scene(path)
+    chosen = {
+        "bag.depth_topic": "/wrist/depth/image_raw",
+        "bag.color_topic": "/wrist/rgb/image_raw",
+    }
+    assert_is_the_room(load_scene(path, SourceSettings().updated(chosen)))
+
+
+def test_what_is_no_source_is_named(tmp_path):
+    folder = scannet(tmp_path / "room")
+    (folder / "pose/2.txt").write_text("1 2 3")
+    for name in ("notes.txt", "empty.bag", "empty.ply", "empty.scene"):
+        (tmp_path / name).touch()
+    for path, cause in [
+        (tmp_path / "absent.ply", "does not exist"),
+        (tmp_path, "is not a recording"),
+        (tmp_path / "notes.txt", "is not a bag"),
+        (tmp_path / "empty.bag", "cannot be read as a bag"),
+        (tmp_path / "empty.ply", "not a point cloud"),
+        (tmp_path / "empty.scene", "not a whole .scene file"),
+        (folder, r"pose/2\.txt must have 4 columns"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            load_scene(path)
