@@ -86,7 +86,9 @@ COLORS: dict[str, str] = _table(
 )
 NUMBERS: dict[str, int] = {
     word: number
-    for number, name in enumerate(["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"], 2)
+    for number, name in enumerate(
+        ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"], 2
+    )
     for word in (name, str(number))
 }
 
