@@ -10,6 +10,11 @@ if TYPE_CHECKING:
 
 def create_engine(settings: AssistantSettings) -> "Engine":
     """Import the chosen engine, and no other."""
+    if settings.engine == "llava3d":
+        from llava3d_ros.engines.llava3d.engine import Llava3dEngine
+
+        return Llava3dEngine(settings.llava3d, settings.device)
+
     from llava3d_ros.engines.lite.engine import LiteEngine
 
     return LiteEngine(settings.lite, settings.device)

@@ -21,7 +21,43 @@ class LiteSettings(Settings):
 
 
 @dataclass(frozen=True)
+class Llava3dSettings(Settings):
+    checkpoint: str = setting(
+        "djiajunustc/3D-LLaVA-7B-LoRA",
+        "The tuned model, in the released layout or in ours: hub name or folder.",
+    )
+    base_model: str = setting(
+        "", "Where the checkpoint's LLM is: hub name or folder. Empty for the one that it names."
+    )
+    encoder_file: str = setting(
+        "", "The released encoder's .pth file. Empty for the one in the checkpoint, or a download."
+    )
+    precision: str = setting(
+        "auto",
+        "Of the LLM. Auto is bfloat16, or float32 for a small LLM on a CPU.",
+        choices=("auto", "float32", "bfloat16", "float16", "int8", "int4"),
+    )
+    convolution: str = setting(
+        "auto",
+        "The form of the sparse convolution. Auto is numba on a CPU, and torch on a GPU.",
+        choices=("auto", "torch", "numba", "triton"),
+    )
+    beams: int = setting(5, "For answers and captions; 1 is greedy, and quicker.", limits=(1, 5))
+    max_tokens: int = setting(64, "The longest reply, in tokens.", limits=(1, 1024))
+    click: str = setting(
+        "instance",
+        "What a click stands for: the object under it, or the three nearest points.",
+        choices=("instance", "points"),
+    )
+    min_score: float = setting(0.2, "The least score of a listed object.", limits=(0.0, 1.0))
+    room_size: float = setting(
+        12.0, "A scene longer than this, in metres, is encoded by region.", limits=(3.0, 100.0)
+    )
+
+
+@dataclass(frozen=True)
 class AssistantSettings(Settings):
-    engine: str = setting("lite", "Which engine answers.", choices=("lite",))
+    engine: str = setting("lite", "Which engine answers.", choices=("lite", "llava3d"))
     device: str = setting("auto", "A torch device such as cpu or cuda:1; auto prefers a GPU.")
     lite: LiteSettings = field(default_factory=LiteSettings)
+    llava3d: Llava3dSettings = field(default_factory=Llava3dSettings)

@@ -84,15 +84,15 @@ def generate(
     on_text: Callable[[str], None] | None = None,
 ) -> list[int]:
     """The ids that follow `embeddings` (L, llm_width), of which `cache` may hold the start."""
-    tokenizer = model.tokenizer
+    tokenizer, ngram = model.tokenizer, instruction.no_repeat_ngram
     ids = model.llm.generate(
         inputs_embeds=embeddings[None],
         attention_mask=embeddings.new_ones(1, len(embeddings), dtype=torch.int64),
-        past_key_values=cache,
+        cache=cache,
         use_cache=True,
         do_sample=False,
         num_beams=instruction.beams,
-        no_repeat_ngram_size=instruction.no_repeat_ngram,
+        logits_processor=[transformers.NoRepeatNGramLogitsProcessor(ngram)] if ngram else [],
         max_new_tokens=instruction.max_tokens,
         eos_token_id=tokenizer.end_id,
         pad_token_id=tokenizer.end_id,

@@ -1,4 +1,4 @@
-"""From points to scene tokens: U-Net, superpoint pooling, OST and selection (sections 3.1 to 3.3)."""
+"""Points to scene tokens: U-Net, superpoint pooling, OST and selection (sections 3.1 to 3.3)."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 import torch
@@ -114,7 +113,7 @@ class Llava3d(nn.Module):
     def read(self, embeddings: Tensor, cache: Any = None) -> Tensor:
         """The LLM's states (B, L, llm_width), after its final norm. It extends `cache`."""
         return self.llm.get_decoder()(
-            inputs_embeds=embeddings, past_key_values=cache, use_cache=cache is not None
+            inputs_embeds=embeddings, cache=cache, use_cache=cache is not None
         ).last_hidden_state
 
     def forward(self, examples: Sequence[Example]) -> Prediction:
@@ -147,6 +146,9 @@ class Llava3d(nn.Module):
 def _stretches(parts: Parts) -> list[str | Slot]:
     """Join neighbouring texts: each stretch between slots is tokenised as one."""
     joined: list[str | Slot] = []
-    for is_text, run in groupby(parts, lambda part: isinstance(part, str)):
-        joined += ["".join(map(str, run))] if is_text else run
+    for part in parts:
+        if isinstance(part, str) and joined and isinstance(joined[-1], str):
+            joined[-1] += part
+        else:
+            joined.append(part)
     return joined

@@ -21,7 +21,7 @@ class Tokenizer:
 
     @classmethod
     def from_sentencepiece(cls, path: Path, seg_id: int) -> "Tokenizer":
-        """The released model's kind. Conversions of it disagree about spaces, so it is used as is."""
+        """The released model's kind, used as it is: conversions of it disagree about spaces."""
         definition = path.read_bytes()
         pieces = sentencepiece.SentencePieceProcessor(model_proto=definition)
         return cls("sentencepiece", definition, pieces.bos_id(), pieces.eos_id(), seg_id)

@@ -166,5 +166,5 @@ def _converted(name: str, value: Tensor) -> Tensor:
     if "i_branch" in name:
         # spconv reshapes a 1x1x1 kernel to (in, out) where a transpose is due, and the weights
         # were trained so.
-        return value.reshape(value.shape[-1], -1).T
+        return value.reshape(1, value.shape[-1], -1)
     return value.flatten(1, 3).permute(1, 2, 0)

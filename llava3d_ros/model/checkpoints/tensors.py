@@ -32,13 +32,9 @@ def read_tensors(path: Path) -> Tensors:
         foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         with torch.serialization.safe_globals([(_Skipped, name) for name in foreign]):
             content = torch.load(path, map_location="cpu", weights_only=True)
-    except (
-        OSError,
-        RuntimeError,
-        ValueError,
-        pickle.UnpicklingError,
-        safetensors.SafetensorError,
-    ) as error:
+    except pickle.UnpicklingError as error:  # whose own message advises running the pickle
+        raise InputError(f"{path} holds objects that cannot be skipped safely.") from error
+    except (OSError, RuntimeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read tensors from {path}: {error}") from error
     if not isinstance(content, Mapping):
         raise InputError(f"{path} holds no named tensors.")

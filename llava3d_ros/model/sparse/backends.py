@@ -17,6 +17,8 @@ class Backend(Protocol):
 
     def find_neighbours(self, keys: Tensor, offsets: Tensor) -> Tensor: ...
 
+    def join(self, left: Tensor, right: Tensor) -> Tensor: ...
+
     def convolve(
         self,
         features: Tensor,

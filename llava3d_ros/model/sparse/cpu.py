@@ -18,7 +18,7 @@ from torch import Tensor
 from llava3d_ros.model.sparse.kernel_map import Affine, KernelMap
 from llava3d_ros.model.sparse.microkernel import LANES, ROWS, multiply_rows
 
-TILE_ROWS = 256
+TILE_ROWS = 384
 CACHE_LINE = 64
 
 _compiled = numba.njit(nogil=True, cache=True)
@@ -26,9 +26,20 @@ _compiled = numba.njit(nogil=True, cache=True)
 
 def find_neighbours(keys: Tensor, offsets: Tensor) -> Tensor:
     """As `plain.find_neighbours`."""
-    table = np.empty((len(offsets), len(keys)), np.int32)
+    table = np.empty((3 * len(offsets), len(keys)), np.int32)
     _in_parallel(_merge_keys, len(offsets), keys.numpy(), offsets.numpy(), table)
     return torch.from_numpy(table)
+
+
+def join(left: Tensor, right: Tensor) -> Tensor:
+    """As `plain.join`, but leaving torch's threads asleep: once woken they spin against ours."""
+    joined = _aligned((len(left), left.shape[1] + right.shape[1]))
+
+    def copy(start: int, stop: int, *halves: np.ndarray) -> None:
+        np.concatenate([half[start:stop] for half in halves], axis=1, out=joined[start:stop])
+
+    _in_parallel(copy, len(joined), _array(left), _array(right))
+    return torch.from_numpy(joined)
 
 
 def convolve(
@@ -68,9 +79,8 @@ def _panels(weight: np.ndarray) -> np.ndarray:
     taps, inputs, outputs = weight.shape
     if outputs % LANES:
         weight = np.pad(weight, [(0, 0), (0, 0), (0, -outputs % LANES)])
-    by_panel = weight.reshape(taps, inputs, -1, LANES).swapaxes(1, 2)
-    panels = _aligned(by_panel.shape)
-    panels[:] = by_panel
+    panels = _aligned((taps, weight.shape[2] // LANES, inputs, LANES))
+    _in_parallel(_pack, taps, weight, panels)
     return panels
 
 
@@ -79,7 +89,10 @@ def _tile(kernel_map: KernelMap) -> tuple[np.ndarray, ...]:
     table, threads = _array(kernel_map.table), torch.get_num_threads()
     tiles = threads * max(1, round(kernel_map.output_count / (threads * TILE_ROWS)))
     bounds = np.arange(tiles + 1) * kernel_map.output_count // tiles
-    return bounds, *_list_pairs(table, bounds)
+    starts = np.empty((tiles, len(table) + 1), np.int64)
+    sources, targets = np.empty((2, table.size), np.int32)
+    _in_parallel(_list_pairs, tiles, table, bounds, starts, sources, targets)
+    return bounds, starts, sources, targets
 
 
 @cache
@@ -94,7 +107,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 def _in_parallel(kernel: Callable[..., None], count: int, *arguments: np.ndarray) -> None:
     """Run `kernel(start, stop, *arguments)` over `range(count)` on as many threads as torch has."""
     threads = torch.get_num_threads()
-    parts = max(1, min(count, 8 * threads))
+    parts = max(1, min(count, 16 * threads))
     spans = pairwise(count * part // parts for part in range(parts + 1))
     waiting = iter(list(spans))
 
@@ -112,30 +125,49 @@ def _in_parallel(kernel: Callable[..., None], count: int, *arguments: np.ndarray
 def _merge_keys(
     start: int, stop: int, keys: np.ndarray, offsets: np.ndarray, table: np.ndarray
 ) -> None:
-    for tap in range(start, stop):
-        found = 0
+    last = len(keys) - 1
+    for column in range(start, stop):
+        first = 0
         for row in range(len(keys)):
-            wanted = keys[row] + offsets[tap]
-            while found < len(keys) - 1 and keys[found] < wanted:
-                found += 1
-            table[tap, row] = found if keys[found] == wanted else -1
+            lowest = keys[row] + offsets[column] - 1
+            while first < last and keys[first] < lowest:
+                first += 1
+            found = first
+            for step in range(3):
+                hit = keys[found] == lowest + step
+                table[3 * column + step, row] = found if hit else -1
+                found = min(found + hit, last)
 
 
 @_compiled
-def _list_pairs(table: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, ...]:
-    starts = np.empty((len(bounds) - 1, len(table) + 1), np.int64)
-    # One spare place, so that the loop can write first and count afterwards, with no branch.
-    sources = np.empty(np.count_nonzero(table >= 0) + 1, np.int32)
-    targets = np.empty_like(sources)
-    count = 0
-    for tile in range(len(starts)):
+def _list_pairs(
+    start: int,
+    stop: int,
+    table: np.ndarray,
+    bounds: np.ndarray,
+    starts: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+) -> None:
+    for tile in range(start, stop):
+        count = bounds[tile] * len(table)  # where the tile would start if every tap had a voxel
         for tap in range(len(table)):
             starts[tile, tap] = count
             for row in range(bounds[tile], bounds[tile + 1]):
+                # Write first and count afterwards, since a branch here could not be predicted.
                 sources[count], targets[count] = table[tap, row], row
                 count += table[tap, row] >= 0
         starts[tile, -1] = count
-    return starts, sources, targets
+
+
+@_compiled
+def _pack(start: int, stop: int, weight: np.ndarray, panels: np.ndarray) -> None:
+    for tap in range(start, stop):
+        for channel in range(weight.shape[1]):
+            for index in range(panels.shape[1]):
+                source, target = weight[tap, channel, index * LANES :], panels[tap, index, channel]
+                for lane in range(LANES):
+                    target[lane] = source[lane]
 
 
 @_compiled

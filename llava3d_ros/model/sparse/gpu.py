@@ -9,17 +9,15 @@ import triton.language as tl
 from torch import Tensor
 
 from llava3d_ros.model.sparse.kernel_map import Affine, KernelMap
-from llava3d_ros.model.sparse.plain import find_neighbours
+from llava3d_ros.model.sparse.plain import find_neighbours, join
 
-__all__ = ["convolve", "find_neighbours"]
-
-BLOCK_ROWS = 64
+__all__ = ["convolve", "find_neighbours", "join"]
 
 
-def block_sizes(inputs: int, outputs: int) -> dict[str, int]:
+def block_sizes(rows: int, inputs: int, outputs: int) -> dict[str, int]:
     """`tl.dot` needs powers of two from 16. The released widths are multiples of 32."""
     return {
-        "BLOCK_ROWS": BLOCK_ROWS,
+        "BLOCK_ROWS": 64 if rows > 4096 else 32,  # coarse levels must still fill the GPU
         "BLOCK_IN": 32 if inputs > 16 else 16,
         "BLOCK_OUT": min(128, max(16, triton.next_power_of_2(outputs))),
     }
@@ -34,7 +32,8 @@ def convolve(
 ) -> Tensor:
     """As `plain.convolve`."""
     taps, inputs, outputs = weight.shape
-    rows, blocks = kernel_map.output_count, block_sizes(inputs, outputs)
+    rows = kernel_map.output_count
+    blocks = block_sizes(rows, inputs, outputs)
     output = features.new_empty(rows, outputs)
     operands = (features, weight, kernel_map.table, *(norm or (None, None)), residual)
     grid = (triton.cdiv(rows, blocks["BLOCK_ROWS"]), triton.cdiv(outputs, blocks["BLOCK_OUT"]))

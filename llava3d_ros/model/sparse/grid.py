@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -47,12 +48,24 @@ class Grid:
     @cached_property
     def neighbours(self) -> KernelMap:
         """For a 3x3x3 submanifold convolution: tap (a, b, c) reads offset (a-1, b-1, c-1)."""
-        steps = self.keys.new_tensor(list(product((-1, 0, 1), repeat=3)))
-        offsets = (steps * steps.new_tensor(_STRIDES[1:])).sum(1)
+        steps = self.keys.new_tensor(list(product((-1, 0, 1), repeat=2)))
+        offsets = (steps * steps.new_tensor(_STRIDES[1:3])).sum(1)
         return KernelMap(self.backend.find_neighbours(self.keys, offsets), len(self))
 
-    def coarsen(self) -> tuple["Grid", KernelMap, KernelMap]:
-        """The grid at half the resolution, and the stride-2 maps down to it and up from it."""
+    @cached_property
+    def identity(self) -> KernelMap:
+        """For a 1x1x1 convolution."""
+        rows = torch.arange(len(self), dtype=torch.int32, device=self.keys.device)
+        return KernelMap(rows[None], len(self))
+
+    def pyramid(self, count: int) -> list["Step"]:
+        """`count` steps, each to half the resolution of the one before."""
+        steps: list[Step] = []
+        for _ in range(count):
+            steps.append((steps[-1].coarse if steps else self).coarsen())
+        return steps
+
+    def coarsen(self) -> "Step":
         cells, shapes = self.cells, self.shapes // 2
         parents = torch.cat([cells[:, :1], cells[:, 1:] >> 1], dim=1)
         # As in spconv, which the released weights were trained on, the last slice of an odd axis
@@ -63,4 +76,12 @@ class Grid:
         down = cells.new_full((8, len(coarse)), -1, dtype=torch.int32)
         up = cells.new_full((8, len(self)), -1, dtype=torch.int32)
         down[taps, rows], up[taps, children] = children.int(), rows.int()
-        return coarse, KernelMap(down, len(self)), KernelMap(up, len(coarse))
+        return Step(coarse, KernelMap(down, len(self)), KernelMap(up, len(coarse)))
+
+
+class Step(NamedTuple):
+    """A grid at half the resolution, and the stride-2 maps down to it and up from it."""
+
+    coarse: Grid
+    down: KernelMap
+    up: KernelMap

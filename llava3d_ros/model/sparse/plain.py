@@ -7,10 +7,18 @@ from llava3d_ros.model.sparse.kernel_map import Affine, KernelMap
 
 
 def find_neighbours(keys: Tensor, offsets: Tensor) -> Tensor:
-    """The row of `keys + offset` in the sorted `keys`, or -1: (offsets, keys) int32."""
-    wanted = keys + offsets[:, None]
+    """(3 x offsets, keys) int32: the row of `key + offset - 1`, `+ 0` and `+ 1`, or else -1.
+
+    `keys` are sorted, and those that differ by one are neighbours along z.
+    """
+    wanted = keys + (offsets[:, None] + offsets.new_tensor([-1, 0, 1])).reshape(-1, 1)
     rows = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
     return torch.where(keys[rows] == wanted, rows, -1).to(torch.int32)
+
+
+def join(left: Tensor, right: Tensor) -> Tensor:
+    """Each row of `left`, and then that of `right`."""
+    return torch.cat([left, right], dim=1)
 
 
 def convolve(
