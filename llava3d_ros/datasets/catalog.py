@@ -1,10 +1,12 @@
 """Every data set, by name, for training and for evaluation."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from llava3d_ros.datasets import processed, published
 from llava3d_ros.datasets.folder import DataFolder
+from llava3d_ros.datasets.rooms import generate_rooms
 from llava3d_ros.datasets.samples import Dataset, Sample, Task
 from llava3d_ros.datasets.scans import ScanLibrary
 from llava3d_ros.errors import InputError
@@ -21,7 +23,7 @@ _SENTENCES = {  # each one's task, and the names of its files for a split, best 
     "scan2cap": (Task.CAPTION, ("scan2cap_{}_corpus.json", *_SCANREFER)),
     "nr3d_caption": (Task.CAPTION, _NR3D),
 }
-NAMES = (*_SENTENCES, "scannet200", "scans")
+NAMES = (*_SENTENCES, "scannet200", "scans", "rooms")
 """`scannet200` and `scans` have no sentences, and `scans` takes any names as its classes."""
 
 _CONVERSATIONS = "_3d_llava.json"
@@ -36,47 +38,63 @@ def open_dataset(
     skip_missing: bool = False,
     file: str | Path | None = None,
     maps: Mapping[str, str | Path] | None = None,
+    poses: bool = False,
+    room_count: int = 50,
 ) -> Dataset:
     """One split of a data set whose files lie in `root` or a few folders below it.
 
     A scan that the split needs and `root` lacks is an error, unless `skip_missing` drops its
     samples. `scan_ids` keeps only those scans. `file` holds the sentences, where they do not have
-    their published name. `maps` is as for `ScanLibrary`.
+    their published name. `maps` is as for `ScanLibrary`. `poses` gives SQA3D's samples their
+    `asker`, for which every scan is read. `rooms` is generated, and needs only `room_count`.
     """
     if name not in NAMES:
         raise InputError(f"There is no data set {name!r}. Choose from {', '.join(NAMES)}.")
+    if poses and name != "sqa3d":
+        raise InputError(f"Only sqa3d has poses; got {name}.")
+    title = f"{name} {split}"
+    if name == "rooms":
+        rooms = generate_rooms(split, room_count)
+        return _on_scans(rooms, _chosen(rooms.scan_ids, scan_ids, title))
     if root is None:
-        raise InputError(f"{name} needs the folder that holds its files.")
+        raise InputError(f"{name} needs the folder that holds its files (--data).")
     folder = DataFolder(root)
     library = ScanLibrary(folder, maps)
-    samples: list[Sample] = []
-    if name in _SENTENCES:
-        patterns = [pattern.format(split) for pattern in _SENTENCES[name][1]]
-        patterns.append(f"{name}_{split}{_CONVERSATIONS}")
-        path = Path(file).expanduser() if file else folder.require(*patterns)
-        samples = list(_read(name, path, split, library))
-        needed = list(dict.fromkeys(sample.scan_id for sample in samples))
-    else:
-        needed = list(scan_ids or library.split(split))
-    title = f"{name} {split}"
-    needed = _chosen(needed, scan_ids, title)
-    missing = [id for id in needed if id not in library.ids]
-    if missing and (not skip_missing or missing == needed):
+    if name not in _SENTENCES:
+        ids = _present(sorted(set(scan_ids or library.split(split))), library, skip_missing, title)
+        return Dataset(name, ids, library.read, (), SCANNET200_OBJECTS if name != "scans" else ())
+    patterns = [pattern.format(split) for pattern in _SENTENCES[name][1]]
+    patterns.append(f"{name}_{split}{_CONVERSATIONS}")
+    path = Path(file).expanduser() if file else folder.require(*patterns)
+    whole = Dataset(name, (), library.read, list(_read(name, path, split, library)))
+    ids = _chosen(list(whole.samples_by_scan()), scan_ids, title)
+    dataset = _on_scans(whole, _present(ids, library, skip_missing, title))
+    if not poses:
+        return dataset
+    posed = published.with_sqa3d_poses(dataset.samples, path, library.centered_frame)
+    return replace(dataset, samples=list(posed))
+
+
+def _on_scans(dataset: Dataset, ids: Sequence[str]) -> Dataset:
+    kept = set(ids)
+    samples = [sample for sample in dataset.samples if sample.scan_id in kept]
+    return replace(dataset, scan_ids=ids, samples=samples)
+
+
+def _present(ids: list[str], library: ScanLibrary, skip_missing: bool, title: str) -> list[str]:
+    present = [id for id in ids if id in library.ids]
+    if not present:
+        example = f", such as {ids[0]}" if ids else ""
+        raise InputError(f"{library.root} has none of the scans of {title}{example}.")
+    if (missing := sorted(set(ids) - library.ids)) and not skip_missing:
         raise InputError(
-            f"{folder.root} lacks {len(missing)} of the {len(needed)} scans of {title}, such as "
+            f"{library.root} lacks {len(missing)} of the {len(ids)} scans of {title}, such as "
             f"{missing[0]}. Add them, or work on the others alone (--skip-missing)."
         )
-    kept = library.ids.intersection(needed)
-    return Dataset(
-        name,
-        [id for id in needed if id in kept],
-        library.read,
-        [sample for sample in samples if sample.scan_id in kept],
-        SCANNET200_OBJECTS if name == "scannet200" else (),
-    )
+    return present
 
 
-def _chosen(available: list[str], wanted: Collection[str] | None, title: str) -> list[str]:
+def _chosen(available: Sequence[str], wanted: Collection[str] | None, title: str) -> list[str]:
     if not available:
         raise InputError(f"{title} is empty.")
     if unknown := sorted(set(wanted or ()) - set(available)):
@@ -98,8 +116,7 @@ def _read(name: str, path: Path, split: str, library: ScanLibrary) -> Iterable[S
     if name == "scanqa":
         return published.read_scanqa(path)
     if name == "sqa3d":
-        annotations = path.with_name(path.name.replace("questions", "sqa_annotations"))
-        return published.read_sqa3d(path, annotations, every_wording=training)
+        return published.read_sqa3d(path, every_wording=training)
     if name.startswith("nr3d"):
         unsplit = path.name == "nr3d.csv"
         sentences = published.read_nr3d(path, set(library.split(split)) if unsplit else None)

@@ -45,7 +45,7 @@ def read_torch(path: Path) -> Any:
     import torch
 
     number_types = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
-    allowed = [*number_types, *((builder, name) for name, builder in _ALLOWED.items())]
+    allowed: list[Any] = [*number_types, *((builder, name) for name, builder in _ALLOWED.items())]
     try:
         with torch.serialization.safe_globals(allowed):
             return torch.load(path, map_location="cpu", weights_only=True)

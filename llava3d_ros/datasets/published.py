@@ -1,12 +1,18 @@
 """The benchmarks' sentences, in the files that their authors publish."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
 
 from llava3d_ros.datasets.rows import Row, csv_rows, json_object, json_rows
 from llava3d_ros.datasets.samples import Sample, Task
+from llava3d_ros.grounding.viewpoint import Viewpoint
+from llava3d_ros.scene.frame import transform
 
 _QUESTION_WORD = re.compile("what|is|how|can|which", re.IGNORECASE)
 
@@ -56,9 +62,9 @@ def read_scanqa(path: Path) -> Iterator[Sample]:
         )
 
 
-def read_sqa3d(questions: Path, annotations: Path, *, every_wording: bool) -> Iterator[Sample]:
+def read_sqa3d(questions: Path, *, every_wording: bool) -> Iterator[Sample]:
     """With `every_wording`, each other wording of a situation gives a sample of its own."""
-    answered = by_question(json_object(annotations).rows("annotations"))
+    annotations, answered = _sqa3d_annotations(questions)
     for id, row in by_question(json_object(questions).rows("questions")).items():
         given = answered[id].rows("answers") if id in answered else []
         if not given:
@@ -77,6 +83,22 @@ def read_sqa3d(questions: Path, annotations: Path, *, every_wording: bool) -> It
         if every_wording and "alternative_situation" in row:
             for number, situation in enumerate(row.texts("alternative_situation"), 1):
                 yield replace(sample, id=f"{id}/{number}", situation=situation)
+
+
+def with_sqa3d_poses(
+    samples: Iterable[Sample], questions: Path, centered_frame: Callable[[str], np.ndarray]
+) -> Iterator[Sample]:
+    """`centered_frame` gives a scan's (4, 4) from the frame that the poses are in."""
+    _, answered = _sqa3d_annotations(questions)
+    frame_of = cache(centered_frame)
+    for sample in samples:
+        row, T_scan_centered = answered[sample.id.partition("/")[0]], frame_of(sample.scan_id)
+        position = transform(T_scan_centered, row.numbers("position", "xyz"))
+        if not (quaternion := row.numbers("rotation", ("_x", "_y", "_z", "_w"))).any():
+            raise row.error("'rotation' is all zeros")
+        # An asker who is not turned faces along -x, as the "I am facing ..." situations show.
+        forward = T_scan_centered[:3, :3] @ Rotation.from_quat(quaternion).apply([-1, 0, 0])
+        yield replace(sample, asker=Viewpoint(tuple(position.tolist()), tuple(forward.tolist())))
 
 
 def as_captions(samples: Iterable[Sample], *, pooled: bool) -> list[Sample]:
@@ -108,6 +130,11 @@ def answers_in(row: Row, name: str) -> tuple[str, ...]:
     if not (answers := row.texts(name)):
         raise row.error(f"{name!r} is empty")
     return answers
+
+
+def _sqa3d_annotations(questions: Path) -> tuple[Path, dict[str, Row]]:
+    path = questions.with_name(questions.name.replace("questions", "sqa_annotations"))
+    return path, by_question(json_object(path).rows("annotations"))
 
 
 def _hardness(stimulus: str) -> str:

@@ -3,7 +3,7 @@
 import csv
 import json
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,6 +47,9 @@ class Row:
     def texts(self, name: str) -> tuple[str, ...]:
         return self.get(name, _each(_text), "a list of texts")
 
+    def number(self, name: str) -> float:
+        return self.get(name, lambda value: _finite(value).item(), "a number")
+
     def integer(self, name: str) -> int:
         return self.get(name, _integer, "a whole number")
 
@@ -64,6 +67,11 @@ class Row:
         if (box[3:] < 0).any():
             raise self.error(f"'size' must not be negative; got {box[3:].tolist()}")
         return box
+
+    def numbers(self, name: str, keys: Sequence[str]) -> np.ndarray:
+        """From a field such as {"x": 1, "y": 2}."""
+        expected = f"numbers named {', '.join(keys)}"
+        return self.get(name, lambda value: _finite([dict(value).get(k) for k in keys]), expected)
 
     def rows(self, name: str) -> list["Row"]:
         return _listed(self.get(name, _each(lambda row: row), "a list"), f"{self.place}, {name}")
@@ -87,8 +95,10 @@ def json_rows(path: Path) -> list[Row]:
     return _listed(content, str(path))
 
 
-def json_lines(path: Path) -> Iterator[Row]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+def json_lines(path: Path, *, may_be_cut: bool = False) -> Iterator[Row]:
+    """If the writer may be busy or dead, a last line with no line break after it is left out."""
+    lines = read_text(path).split("\n")
+    for number, line in enumerate(lines[:-1] if may_be_cut else lines, 1):
         if line.strip():
             place = f"{path}, line {number}"
             yield Row(_parsed(line, place), place)
@@ -140,7 +150,10 @@ def _each(convert: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
 
 
 def _point(values: Any) -> np.ndarray:
-    point = np.array(values, float)
-    if point.shape != (3,) or not np.isfinite(point).all():
+    return _finite(values).reshape(3)
+
+
+def _finite(values: Any) -> np.ndarray:
+    if not np.isfinite(numbers := np.array(values, float)).all():
         raise ValueError(values)
-    return point
+    return numbers

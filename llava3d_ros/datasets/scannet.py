@@ -50,8 +50,7 @@ def read_scannet(mesh: Path, classes: Mapping[str, str], frames: Path | None) ->
         object_id, label = group.integer("objectId"), group.text("label")
         instances[np.isin(segments, group.integers("segments"))] = object_id
         names[object_id] = classes.get(label, label)
-    alignment = _read_alignment(mesh.with_name(f"{id}.txt"))
-    return _aligned(id, xyz, rgb, segments, instances, names, alignment, frames)
+    return _aligned(id, xyz, rgb, segments, instances, names, read_alignment(mesh), frames)
 
 
 def read_processed(path: Path, alignment: np.ndarray, frames: Path | None) -> Scan:
@@ -83,7 +82,9 @@ def read_keyframes(frames: Path | None, T_scan_world: np.ndarray) -> list[Keyfra
     ]
 
 
-def _read_alignment(path: Path) -> np.ndarray:
+def read_alignment(mesh: Path) -> np.ndarray:
+    """(4, 4) from the mesh's frame to one whose axes follow the walls."""
+    path = mesh.with_name(mesh.name.removesuffix(MESH_SUFFIX) + ".txt")
     line = re.search(r"^axisAlignment *=(.*)", read_text(path), re.MULTILINE)
     try:
         return np.array(line[1].split(), float).reshape(4, 4) if line else np.eye(4)

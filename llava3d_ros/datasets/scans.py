@@ -12,8 +12,15 @@ from llava3d_ros.datasets.own_scans import read_boxed_map, read_labelled_cloud
 from llava3d_ros.datasets.pickles import read_pickle
 from llava3d_ros.datasets.rows import read_text
 from llava3d_ros.datasets.samples import Scan
-from llava3d_ros.datasets.scannet import MESH_SUFFIX, read_class_table, read_processed, read_scannet
+from llava3d_ros.datasets.scannet import (
+    MESH_SUFFIX,
+    read_alignment,
+    read_class_table,
+    read_processed,
+    read_scannet,
+)
 from llava3d_ros.errors import InputError
+from llava3d_ros.scene.frame import transform
 
 _log = logging.getLogger(__name__)
 _CLASS_TABLE = "scannetv2-labels.combined.tsv"
@@ -23,9 +30,9 @@ _ALIGNMENTS = "scannet_axis_align_matrix_trainval.pkl"
 class ScanLibrary:
     def __init__(self, folder: DataFolder, maps: Mapping[str, str | Path] | None = None) -> None:
         """`maps` gives a scan's id a source, such as a prepared `.scene`, to go with its boxes."""
-        self._folder = folder
+        self.root, self._folder = folder.root, folder
         self._given_maps = {id: Path(source) for id, source in (maps or {}).items()}
-        self._meshes = self._by_id(f"*{MESH_SUFFIX}", MESH_SUFFIX)
+        self._meshes = self._by_id(f"scans/*/*{MESH_SUFFIX}", MESH_SUFFIX)
         self._processed = {
             path.stem: path
             for superpoints in folder.all("super_points")
@@ -53,7 +60,7 @@ class ScanLibrary:
 
     def read(self, id: str) -> Scan:
         if id not in self.ids:
-            raise InputError(f"There is no scan {id} in {self._folder.root}.")
+            raise InputError(f"There is no scan {id} in {self.root}.")
         frames = self._frames.get(id)
         if id not in self._given_maps:
             if id in self._meshes:
@@ -65,6 +72,16 @@ class ScanLibrary:
         if id not in self._objects:
             raise self._folder.lacks(f"boxes/{id}.json")
         return read_boxed_map(self._maps[id], self._objects[id])
+
+    def centered_frame(self, id: str) -> np.ndarray:
+        """(4, 4) into the scan's frame from SQA3D's: the unaligned mesh's, centred on its box."""
+        if id not in self._meshes and id not in self._processed:
+            raise InputError(f"Poses need {id} in ScanNet's own files or in the processed layout.")
+        alignment = read_alignment(self._meshes[id]) if id in self._meshes else self._alignment(id)
+        unaligned = transform(np.linalg.inv(alignment), self.read(id).xyz)
+        shift = np.eye(4)
+        shift[:3, 3] = (unaligned.min(axis=0) + unaligned.max(axis=0)) / 2
+        return alignment @ shift
 
     def _by_id(self, pattern: str, suffix: str) -> dict[str, Path]:
         return {path.name.removesuffix(suffix): path for path in self._folder.all(pattern)}

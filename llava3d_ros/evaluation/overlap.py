@@ -37,7 +37,7 @@ def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def mask_iou(first: np.ndarray, second: np.ndarray) -> float:
     """Between two (N,) bool masks; zero when both are empty."""
-    return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
+    return int((first & second).sum()) / max(int((first | second).sum()), 1)
 
 
 def box_f1(found: np.ndarray, true: np.ndarray, threshold: float) -> float:

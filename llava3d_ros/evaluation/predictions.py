@@ -1,7 +1,6 @@
 """What an engine replied, and its form in a file: one line of JSON for each sample."""
 
 import json
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,18 +77,12 @@ def _found(row: Row) -> Found:
     rows = (
         row.get("runs", _from_runs, "pairs of a first row and a count") if "runs" in row else None
     )
-    score = row.get("score", _finite, "a number") if "score" in row else 1.0
+    score = row.number("score") if "score" in row else 1.0
     return Found(row.box(), rows, _words(row, "label"), score)
 
 
 def _words(row: Row, name: str) -> str:
     return str(row.fields[name]) if name in row else ""
-
-
-def _finite(value: Any) -> float:
-    if not math.isfinite(value):
-        raise ValueError(value)
-    return float(value)
 
 
 def _to_runs(rows: np.ndarray) -> list[list[int]]:

@@ -62,13 +62,15 @@ def score(
                 notes["name an object that their scan lacks"] += lost
             if prediction.refused:
                 values = dict.fromkeys(values, 0.0)
-                notes["were refused by the engine"] += 1
+                notes["the engine refused"] += 1
             marks[sample.task].append(_Mark(sample, prediction.text, values))
     scores = {task.value: _summary(task, group, with_text_metrics) for task, group in marks.items()}
     if INSTANCES in plan.tasks:
         any_class = {f"{name} (any class)": value for name, value in nameless.metrics().items()}
         scores[INSTANCES] = Scores(len(plan.samples), _percent(named.metrics() | any_class))
-    remarks = [f"{count} samples {what}, and count as misses." for what, count in (+notes).items()]
+    remarks = [
+        f"Samples that {what}, counted as misses: {count}." for what, count in (+notes).items()
+    ]
     return Report(plan.dataset.name, scores, remarks)
 
 

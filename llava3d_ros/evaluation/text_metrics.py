@@ -1,16 +1,22 @@
 """CIDEr, BLEU-4, METEOR and ROUGE-L, from pycocoevalcap."""
 
+import os
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from llava3d_ros.datasets.extras import require
 from llava3d_ros.errors import InputError
 
+_TOKENIZER = "pycocoevalcap.tokenizer.ptbtokenizer"
+
 
 def check_text_metrics() -> None:
     """Raise now, and not after hours of predicting, if they cannot be computed."""
-    require("pycocoevalcap.cider.cider")
+    folder = Path(str(require(_TOKENIZER).__file__)).parent
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"pycocoevalcap writes to {folder}. Install it in a venv of your own.")
     if not shutil.which("java"):
         raise InputError(
             "CIDEr, BLEU, METEOR and ROUGE need Java. Run: sudo apt install default-jre-headless "
@@ -43,7 +49,7 @@ def _tokenized(groups: Sequence[Sequence[str]]) -> dict[int, list[str]]:
         index: [{"caption": " ".join(text.replace("|", " ").split())} for text in texts]
         for index, texts in enumerate(groups)
     }
-    tokenized = require("pycocoevalcap.tokenizer.ptbtokenizer").PTBTokenizer().tokenize(captions)
+    tokenized = require(_TOKENIZER).PTBTokenizer().tokenize(captions)
     if sum(map(len, tokenized.values())) != sum(map(len, groups)):
         raise InputError("Java's tokenizer failed. Check that `java -version` works.")
     return tokenized
