@@ -1,4 +1,4 @@
-"""Settings are frozen dataclasses. Each field is at once an option, a ROS parameter and a doc row."""
+"""Settings are frozen dataclasses. Each field is at once an option and a ROS parameter."""
 
 import difflib
 from collections.abc import Iterator, Mapping

@@ -11,20 +11,8 @@ from llava3d_ros.errors import ErrorCode
 from llava3d_ros.nodes.settings import AssistantNodeSettings, MapperNodeSettings
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "scene",
-    "sources",
-    "grounding",
-    "model",
-    "engines",
-    "assistant",
-    "datasets",
-    "evaluation",
-    "training",
-    "viewer",
-    "nodes",
-    "cli",
-]
+LAYERS = ["scene", "sources", "grounding", "model", "engines", "assistant"]
+LAYERS += ["datasets", "evaluation", "training", "viewer", "nodes", "cli"]
 
 
 def imports():

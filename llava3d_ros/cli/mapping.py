@@ -53,5 +53,5 @@ def _map(arguments: argparse.Namespace) -> None:
         "objects": len(assistant.objects().objects),
         "seconds": round(time.perf_counter() - start, 2),
     }
-    words = "Saved {0}: {points} points, {objects} objects, {keyframes} keyframes of {frames}, in {seconds} s."
+    words = "Saved {0}: {points} points and {objects} objects from {frames} frames, in {seconds} s."
     print(json.dumps(result) if arguments.json else words.format(arguments.output, **result))

@@ -65,7 +65,7 @@ class Mask:
         if points.ndim != 2 or points.shape[1] != 3:
             raise RequestError(
                 ErrorCode.INVALID_REQUEST,
-                f"A mask is an array of points (M, 3), such as scene.xyz[rows]; got {points.shape}.",
+                f"A mask is points (M, 3), such as scene.xyz[rows]; got {points.shape}.",
             )
         distances, indices = scene.tree.query(points, distance_upper_bound=MASK_REACH)
         if not np.isfinite(distances).any():

@@ -39,7 +39,8 @@ class SceneObject:
             *self.center, *self.size
         )
         role = "" if self.role is Role.TARGET else f" [{self.role.value}]"
-        return f"#{self.id} {self.label}{role}: score {self.score:.2f}, {where}, {len(self.indices)} points"
+        points = len(self.indices)
+        return f"#{self.id} {self.label}{role}: score {self.score:.2f}, {where}, {points} points"
 
     def to_dict(self) -> dict[str, object]:
         return {

@@ -12,7 +12,6 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PointStamped
 from rclpy.action import ActionServer, CancelResponse
-from rclpy.callback_groups import ReentrantCallbackGroup
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
@@ -53,20 +52,23 @@ class AssistantNode(BaseNode):
         self._objects = self.create_publisher(SceneObjectArray, "objects", qos.LATCHED)
         self._markers = self.create_publisher(MarkerArray, "markers", qos.LATCHED)
         self._sightings = self.create_client(GetSightings, "mapper/get_sightings")
-        waiting = {"callback_group": ReentrantCallbackGroup()}
-        self.create_service(Ask, "ask", partial(self._serve, Chat.Goal.ASK), **waiting)
-        self.create_service(Caption, "caption", partial(self._serve, Chat.Goal.CAPTION), **waiting)
-        self.create_service(Segment, "segment", partial(self._serve, Chat.Goal.SEGMENT), **waiting)
-        self.create_service(ListObjects, "list_objects", self._list_objects, **waiting)
-        self.create_service(GetScene, "~/get_scene", self._get_scene, **waiting)
-        self.create_subscription(PointStamped, "/clicked_point", self._on_click, 1, **waiting)
+        self.create_service(Ask, "ask", partial(self._serve, Chat.Goal.ASK), **self.awaiting)
+        self.create_service(
+            Caption, "caption", partial(self._serve, Chat.Goal.CAPTION), **self.awaiting
+        )
+        self.create_service(
+            Segment, "segment", partial(self._serve, Chat.Goal.SEGMENT), **self.awaiting
+        )
+        self.create_service(ListObjects, "list_objects", self._list_objects, **self.awaiting)
+        self.create_service(GetScene, "~/get_scene", self._get_scene, **self.awaiting)
+        self.create_subscription(PointStamped, "/clicked_point", self._on_click, 1, **self.awaiting)
         self._chat = ActionServer(
             self,
             Chat,
             "chat",
             self._execute,
             cancel_callback=lambda _: CancelResponse.ACCEPT,
-            **waiting,
+            **self.awaiting,
         )
         self.report_diagnostics(self._diagnose)
         self.start_thread(self._follower.follow)

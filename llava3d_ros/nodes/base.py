@@ -6,11 +6,13 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.exceptions import ParameterException
 from rclpy.executors import ExternalShutdownException
 from rclpy.logging import get_logger
@@ -27,12 +29,16 @@ from llava3d_ros.sources.transforms import TransformBuffer
 S = TypeVar("S", bound=Settings)
 T = TypeVar("T")
 
+_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+
 
 class BaseNode(Node):
     """Callbacks run on one thread and never block it: slow work is awaited on other threads."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace="llava3d")
+        self.awaiting = {"callback_group": ReentrantCallbackGroup()}
+        """Options for a callback that awaits. In the default group it would hold up the rest."""
 
     def declare_settings(self, defaults: S) -> S:
         values = {}
@@ -125,6 +131,8 @@ def call(client: Any, request: object, timeout: float) -> Any:
 
 
 def run(create: Callable[[], BaseNode]) -> NoReturn:
+    if not any(name in os.environ for name in _PROFILE_VARIABLES):
+        os.environ[_PROFILE_VARIABLES[0]] = str(Path(__file__).with_name("fastdds.xml"))
     rclpy.init()
     node = None
     try:

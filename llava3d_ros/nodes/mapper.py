@@ -70,11 +70,17 @@ class MapperNode(BaseNode):
             ),
         ]
         self._assistant = self.create_client(GetScene, "assistant/get_scene")
-        self.create_service(GetScene, "~/get_scene", self._get_scene)
+        self.create_service(GetScene, "~/get_scene", self._get_scene, **self.awaiting)
         self.create_service(GetSightings, "~/get_sightings", self._get_sightings)
-        self.create_service(SaveScene, "save_scene", self._file_service(self._save))
-        self.create_service(LoadScene, "load_scene", self._file_service(self._load))
-        self.create_service(ResetScene, "reset_scene", self._file_service(self._reset))
+        self.create_service(
+            SaveScene, "save_scene", self._file_service(self._save), **self.awaiting
+        )
+        self.create_service(
+            LoadScene, "load_scene", self._file_service(self._load), **self.awaiting
+        )
+        self.create_service(
+            ResetScene, "reset_scene", self._file_service(self._reset), **self.awaiting
+        )
         self.create_timer(0.25, self._tend_inputs)
         self.report_diagnostics(self._diagnose)
         self.start_thread(self._revise)
@@ -111,10 +117,10 @@ class MapperNode(BaseNode):
             # A large map takes long to snapshot, and fusing must keep most of the time.
             time.sleep(max(self._settings.revision_period, 3 * (time.monotonic() - start)))
 
-    def _announce(self, *, exact: bool = False) -> Scene:
+    def _announce(self) -> Scene:
         with self._announcing:
             mapper, previous = self._mapper, self._scene
-            self._scene = scene = mapper.snapshot(exact=exact)
+            self._scene = scene = mapper.snapshot()
             header = self.header(scene.frame_id)
             if scene is not previous:
                 rgb = scene.rgb if scene.has_color else None
@@ -189,12 +195,11 @@ class MapperNode(BaseNode):
         return serve
 
     def _save(self, request: Any, response: Any) -> None:
-        scene = self._announce(exact=True)
+        scene = self._announce()
         if not len(scene):
             raise RequestError(ErrorCode.EMPTY_SCENE, f"There is nothing to save. {self._hint()}")
-        path = self._library.save(
-            self._with_engine_state(scene), request.name, overwrite=request.overwrite
-        )
+        whole = self._with_engine_state(self._mapper.with_newest_rays(scene))
+        path = self._library.save(whole, request.name, overwrite=request.overwrite)
         self._saved, response.path = scene, str(path)
 
     def _with_engine_state(self, scene: Scene) -> Scene:
@@ -219,7 +224,7 @@ class MapperNode(BaseNode):
     def _replace_map(self, base: Scene | None) -> str:
         """If the only copy of the present map cannot be saved, the map stays."""
         mapper = Mapper(self._settings, self._settings.map_frame, base)
-        old = self._announce(exact=True)
+        old = self._announce()
         backup = self._library.back_up(old) if len(old) and old is not self._saved else ""
         self._mapper, self._saved = mapper, base
         self._announce()

@@ -19,7 +19,7 @@ from llava3d_ros.msg import VisualPrompt
 from llava3d_ros.nodes.client import Client
 from llava3d_ros.nodes.processes import NodeProcesses
 from llava3d_ros.scene.scene import Scene
-from llava3d_ros.sources.assembler import HOLD
+from llava3d_ros.sources.assembler import FIRST_COLOR_HOLD
 from llava3d_ros.sources.load import GARAGE
 from llava3d_ros.viewer.picture import draw_objects
 
@@ -69,7 +69,7 @@ def _wait_for_the_scene(client: Client, nodes: NodeProcesses, source: str) -> No
             return nodes.running["player"].poll() == 0 and client.status is not None
 
         client.wait_until(played, "the recording to end", timeout=np.inf)
-        client.pause(HOLD + 0.5)  # the last frames may be waiting for colour that never comes
+        client.pause(FIRST_COLOR_HOLD + 0.5)  # depth with no colour waits that long for some
         try:
             client.call("save_scene", name="demo", overwrite=True)  # takes in every frame so far
         except RequestError as error:

@@ -35,7 +35,9 @@ class Camera:
     def project(self, xyz: np.ndarray) -> np.ndarray:
         """Points (..., 3) in the camera's frame to pixel positions (..., 2), column first."""
         z = np.maximum(xyz[..., 2:], 1e-6)
-        return xyz[..., :2] / z * np.float32([self.fx, self.fy]) + np.float32([self.cx, self.cy])
+        return xyz[..., :2] / z * np.array([self.fx, self.fy], np.float32) + np.array(
+            [self.cx, self.cy], np.float32
+        )
 
     def unproject(self, depth: np.ndarray, stride: int = 1) -> np.ndarray:
         """Every `stride`th pixel of a depth image as points (H, W, 3) in the camera's frame."""

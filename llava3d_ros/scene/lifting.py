@@ -25,7 +25,7 @@ class Projection:
         camera = keyframe.camera
         local = transform(np.linalg.inv(keyframe.T_world_camera), xyz)
         ahead = np.flatnonzero(local[:, 2] > 0.05)
-        size = np.float32([camera.width, camera.height])
+        size = np.array([camera.width, camera.height], np.float32)
         pixels = camera.project(local[ahead]) + 0.5
         inside = ((pixels >= 0) & (pixels < size)).all(axis=1)
         rows, pixels = ahead[inside], pixels[inside]

@@ -60,21 +60,32 @@ class Mapper:
         with self._fusing:
             return self._rays.sightings()
 
-    def snapshot(self, *, exact: bool = False) -> Scene:
-        """The previous snapshot, unless the map has really changed or `exact` asks for all of it."""
+    def snapshot(self) -> Scene:
+        """The previous snapshot, unless the map has really changed."""
         with self._building:
-            done = self._scene.frame_count if exact else self.frames_examined
-            if self.frame_count == done:
+            if self.frame_count == self.frames_examined:
                 return self._scene
             with self._fusing:
-                self.frames_examined = self.frame_count
+                frame_count = self.frame_count
                 layers = [self._colored.surface(), self._scans.surface(), self._uncolored.surface()]
-                crossed, sightings = self._rays.crossed_cells(), self._rays.sightings()
                 self._chooser.take_candidates()
             surface, keyframes = self._overlay(layers), self._chooser.choose()
-            if exact or keyframes != self._scene.keyframes or self._differs(surface):
-                self._scene = self._build(surface, keyframes, crossed, sightings)
+            if keyframes != self._scene.keyframes or self._differs(surface):
+                self._scene = self.with_newest_rays(self._build(surface, keyframes))
+            self.frames_examined = frame_count
             return self._scene
+
+    def with_newest_rays(self, scene: Scene) -> Scene:
+        """The same revision, with the free space and sightings of every frame so far."""
+        with self._fusing:
+            crossed, sightings = self._rays.crossed_cells(), self._rays.sightings()
+        crossed = np.concatenate([crossed, self._base.free_space.cells])
+        return replace(
+            scene,
+            free_space=FreeSpace(np.setdiff1d(crossed, voxel_keys(scene.xyz, CELL))),
+            last_seen=sightings.at(scene.xyz) if len(sightings.cells) else None,
+            frame_count=self.frame_count,
+        )
 
     def _integrate_image(self, frame: Frame) -> None:
         _check_extent(frame.T_world_camera[:3, 3])
@@ -138,14 +149,7 @@ class Mapper:
             )
         )
 
-    def _build(
-        self,
-        surface: Surface,
-        keyframes: tuple[Keyframe, ...],
-        crossed: np.ndarray,
-        sightings: Sightings,
-    ) -> Scene:
-        crossed = np.concatenate([crossed, self._base.free_space.cells])
+    def _build(self, surface: Surface, keyframes: tuple[Keyframe, ...]) -> Scene:
         normals = surface.normals()
         return replace(
             self._scene,
@@ -156,10 +160,7 @@ class Mapper:
             up=self._up(surface.xyz, normals, keyframes),
             has_color=surface.has_color,
             keyframes=keyframes,
-            free_space=FreeSpace(np.setdiff1d(crossed, voxel_keys(surface.xyz, CELL))),
-            last_seen=sightings.at(surface.xyz) if len(sightings.cells) else None,
             revision=self._scene.revision + 1,
-            frame_count=self.frames_examined,
         )
 
     def _up(

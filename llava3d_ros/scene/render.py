@@ -27,7 +27,7 @@ def shaded_colors(scene: Scene) -> np.ndarray:
     """The scene's colours or, when it has none, greys that show its shape."""
     if scene.has_color:
         return scene.rgb
-    light = 70 + 150 * np.square(scene.upright_normals) @ np.float32([0.25, 0.6, 1.0])
+    light = 70 + 150 * np.square(scene.upright_normals) @ np.array([0.25, 0.6, 1.0], np.float32)
     return np.repeat(light.astype(np.uint8)[:, None], 3, axis=1)
 
 

@@ -32,7 +32,7 @@ class Surface:
     def normals(self) -> np.ndarray:
         """From planes through neighbours: a TSDF's gradient leans towards the camera."""
         if len(self) < 3:
-            return np.tile(np.float32([0, 0, 1]), (len(self), 1))
+            return np.tile(np.array([0, 0, 1], np.float32), (len(self), 1))
         cloud = o3d.t.geometry.PointCloud(o3d.core.Tensor(self.xyz - self.xyz.mean(axis=0)))
         cloud.estimate_normals(max_nn=12)
         normals = cloud.point.normals.numpy()
@@ -102,7 +102,7 @@ class TsdfVolume:
         xyz, normals = cloud.positions.numpy(), cloud.normals.numpy()
         # Open3D gives up to three points for a voxel, in an order that its threads decide.
         keys = voxel_keys(xyz + self._voxel_size / 2, self._voxel_size)
-        order = np.lexsort((xyz @ np.float32([1, 2, 4]), keys))
+        order = np.lexsort((xyz @ np.array([1, 2, 4], np.float32), keys))
         rows = order[np.r_[True, np.diff(keys[order]) != 0]]
         rgb = np.full((len(rows), 3), UNCOLORED, np.uint8)
         if self._has_color:
@@ -147,4 +147,6 @@ class PointAverage:
 
 
 def _image(pixels: np.ndarray) -> "o3d.t.geometry.Image":
-    return o3d.t.geometry.Image(o3d.core.Tensor.from_numpy(np.require(pixels, requirements="CW")))
+    return o3d.t.geometry.Image(
+        o3d.core.Tensor.from_numpy(np.require(pixels, requirements=("C", "W")))
+    )

@@ -85,7 +85,7 @@ def _floor_evidence(heights: np.ndarray, normal_rise: np.ndarray) -> float:
     level = np.abs(normal_rise) > _FLAT
     floor = level & (np.abs(heights) < 0.08)
     top = np.quantile(heights, 0.99)
-    # Furniture stands on the floor, while a ceiling has little near it and a wall as much as its twin.
+    # Seats and tables are near the floor and far from the ceiling, and a wall has a twin.
     inner = heights[level & (heights > 0.25) & (heights < top - 0.25)]
     few = 0.005 * len(heights)
     furnished = (np.sum(inner < 1.2) + few) / (len(inner) + 2 * few)

@@ -21,12 +21,17 @@ from llava3d_ros.sources.images import (
 from llava3d_ros.sources.registration import colored_frame
 from llava3d_ros.sources.transforms import NoTransform, TransformBuffer
 
-HOLD = 1.0
-"""Seconds for which a reading waits for its transform, calibration and colour."""
+HOLD = 4.0
+"""Seconds for which a reading waits for its transform, calibration and colour.
+
+Large images crowd small messages out of Fast DDS's buffers, and it resends them only after 3 s.
+"""
+FIRST_COLOR_HOLD = 1.0
+"""The same, for colour that has never yet come."""
 _COLOR_GAP = 0.25
 """Colour taken further than this from its depth, in seconds, shows something else."""
 _SYNCHRONISED = 0.002
-_MAX_HELD = 90
+_MAX_HELD = 150
 
 
 class _Waiting(Exception):
@@ -63,7 +68,8 @@ class FrameAssembler:
             arrived, message = self._held[0]
             patient = now - arrived < HOLD and len(self._held) < _MAX_HELD
             try:
-                frame = self._assemble(message, patient)
+                expect_color = patient and (bool(self._colors) or now - arrived < FIRST_COLOR_HOLD)
+                frame = self._assemble(message, expect_color)
             except (_Waiting, NoTransform, InputError) as error:
                 if patient and not isinstance(error, InputError):
                     return
@@ -78,7 +84,7 @@ class FrameAssembler:
         self.dropped[cause] += 1
         self.problem = problem
 
-    def _assemble(self, message: Any, patient: bool) -> AnyFrame:
+    def _assemble(self, message: Any, expect_color: bool) -> AnyFrame:
         stamp, sensor = stamp_of(message.header), frame_of(message.header.frame_id)
         pose = self._transforms.lookup(self._world, sensor, stamp) if self._world else np.eye(4)
         if hasattr(message, "fields"):
@@ -86,7 +92,7 @@ class FrameAssembler:
             return cloud_to_frame(*decode_cloud(message), origin, stamp)
         if self.depth_info is None:
             raise _Waiting("Depth images came with no camera_info, which gives their calibration.")
-        color = self._color_for(stamp, patient)
+        color = self._color_for(stamp, expect_color)
         depth = decode_depth(message, self._depth_scale)
         camera = decode_camera(self.depth_info).resized(depth.shape[1], depth.shape[0])
         frame = Frame(depth, None, camera, pose, stamp)
@@ -99,9 +105,11 @@ class FrameAssembler:
         T_color_depth = self._color_offset(color_sensor, stamp_of(color.header), sensor, frame)
         return colored_frame(frame, decode_color(color), color_camera, T_color_depth)
 
-    def _color_for(self, stamp: float, patient: bool) -> Any:
+    def _color_for(self, stamp: float, expect_more: bool) -> Any:
         gaps = [abs(stamp_of(color.header) - stamp) for color in self._colors]
-        if patient and not (gaps and stamp_of(self._colors[-1].header) >= stamp - _SYNCHRONISED):
+        if expect_more and not (
+            gaps and stamp_of(self._colors[-1].header) >= stamp - _SYNCHRONISED
+        ):
             raise _Waiting
         if not gaps or min(gaps) > _COLOR_GAP:
             return None

@@ -15,6 +15,6 @@ def open_garage() -> Recording:
 
     color, _, disparity = stereo_motorcycle()
     depth = to_millimetres(_FOCAL_LENGTH * _BASELINE / (disparity + _DISPARITY_OFFSET))
-    camera = Camera(*depth.shape[::-1], _FOCAL_LENGTH, _FOCAL_LENGTH, _CX, _CY)
+    camera = Camera(depth.shape[1], depth.shape[0], _FOCAL_LENGTH, _FOCAL_LENGTH, _CX, _CY)
     frame = Frame(depth, color, camera, np.eye(4))
     return Recording(lambda: iter([frame]), 1, timed=False)

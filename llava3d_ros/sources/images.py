@@ -14,7 +14,9 @@ from llava3d_ros.errors import InputError
 from llava3d_ros.scene.frame import Camera
 
 DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
-_COLOR_ENCODINGS = {  # channels, and which of them are red, green and blue
+_COLOR_ENCODINGS: dict[
+    str, tuple[int, Any]
+] = {  # channels, and which of them are red, green and blue
     "rgb8": (3, slice(None)),
     "bgr8": (3, slice(None, None, -1)),
     "rgba8": (4, slice(3)),

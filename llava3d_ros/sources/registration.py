@@ -21,7 +21,9 @@ def colored_frame(
     ):
         rays = color_camera.matrix @ T_color_depth[:3, :3] @ np.linalg.inv(frame.camera.matrix)
         shift = color_camera.matrix @ T_color_depth[:3, 3]
-        depth, color = (np.require(image, requirements="CW") for image in (frame.depth, color))
+        depth, color = (
+            np.require(image, requirements=("C", "W")) for image in (frame.depth, color)
+        )
         color, inside = _sample(depth, color, rays, shift)
         colored = None if inside.all() else inside
     return Frame(frame.depth, color, frame.camera, frame.T_world_camera, frame.stamp, colored)

@@ -1,4 +1,4 @@
-"""The real models on a real RGB-D view. The pixels named here were read off its picture by a model."""
+"""The real models on a real RGB-D view. The pixels named here are model-labelled."""
 
 from dataclasses import replace
 

@@ -82,7 +82,9 @@ class Catalog:
 
     @cached_property
     def _floor(self) -> Shape:
-        return Shape(self.scene.upright_xyz[:: 1 + len(self.scene) // 1500] * np.float32([1, 1, 0]))
+        return Shape(
+            self.scene.upright_xyz[:: 1 + len(self.scene) // 1500] * np.array([1, 1, 0], np.float32)
+        )
 
     @cached_property
     def _walls(self) -> Shape | None:

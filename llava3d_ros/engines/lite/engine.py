@@ -74,7 +74,7 @@ class LiteEngine:
         return PreparedLite(catalog, self._models, views, self._ids.spare_id, state)
 
     def _recall(self, scene: Scene) -> ObjectTable | None:
-        """Take up what was saved with the scene. Its objects hold only if the points are the same."""
+        """Take up what was saved with the scene. Its objects hold only for the same points."""
         state = scene.engine_state
         if state is None or state.fingerprint != self._fingerprint:
             return None

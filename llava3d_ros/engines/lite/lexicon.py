@@ -1,14 +1,19 @@
 """The closed classes of English words that referring sentences are built from."""
 
+from typing import TypeVar
+
 from llava3d_ros.grounding.relations import Relation
+
+T = TypeVar("T")
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def _table(groups: dict, separator: str = ",") -> dict:
-    return {word.strip(): key for key, words in groups.items() for word in words.split(separator)}
+def _table(groups: dict[T, str]) -> dict[str, T]:
+    """From each meaning and its words, to each word and its meaning."""
+    return {word.strip(): key for key, words in groups.items() for word in words.split(",")}
 
 
 RELATIONS: dict[str, Relation] = _table(
@@ -19,7 +24,7 @@ RELATIONS: dict[str, Relation] = _table(
         Relation.UNDER: "under, underneath, below, beneath",
         Relation.HOLDS: "holding, holds, containing, contains, supporting",
         Relation.NEXT_TO: "next to, beside, besides, against, adjacent to, alongside, along, "
-        "touching, attached to, at, behind which, up against",
+        "touching, attached to, at, up against",
         Relation.NEAR: "near, near to, by, close to, close by, nearby, around, with, has, have, "
         "of, from, across from, opposite, opposite to, facing, faces, toward, towards, to, among",
         Relation.FAR: "far from, away from, far away from",
@@ -84,19 +89,15 @@ COLORS: dict[str, str] = _table(
         "pink": "pink, magenta",
     }
 )
-NUMBERS: dict[str, int] = {
-    word: number
-    for number, name in enumerate(
-        ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"], 2
-    )
-    for word in (name, str(number))
-}
+_NUMBER_NAMES = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+NUMBERS = {word: n for n, name in enumerate(_NUMBER_NAMES, 2) for word in (name, str(n))}
 
 ADJECTIVES = _words(
-    "dark light bright pale colored coloured round circular oval square rectangular rectangle "
-    "shaped wooden wood metal metallic plastic leather fabric steel stainless open closed empty "
-    "full single double other another same similar identical first second third last only new old "
-    "thin thick flat plain padded cushioned upholstered sized medium entire whole main nice cylindrical vertical horizontal colorful colourful"
+    "dark light bright pale colored coloured colorful colourful round circular oval square "
+    "rectangular rectangle cylindrical vertical horizontal shaped wooden wood metal metallic "
+    "plastic leather fabric steel stainless open closed empty full single double other another "
+    "same similar identical first second third last only new old thin thick flat plain padded "
+    "cushioned upholstered sized medium entire whole main nice"
 )
 DETERMINERS = _words("a an the some any this that these those my your our his her its their one")
 EVERY = _words("all every each both")

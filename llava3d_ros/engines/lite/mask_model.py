@@ -10,7 +10,10 @@ from llava3d_ros.engines.lite.outlines import MASK_SIZE
 
 _INPUT = 4 * MASK_SIZE
 """Half of what SAM 2 was trained at: a quarter of the work, and masks as fine as the voxels."""
-_MEAN, _STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_MEAN, _STD = (
+    np.array([0.485, 0.456, 0.406], np.float32),
+    np.array([0.229, 0.224, 0.225], np.float32),
+)
 
 
 class MaskModel:

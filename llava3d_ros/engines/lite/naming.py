@@ -38,7 +38,7 @@ class Namer:
     def _log_odds(
         self, embeddings: np.ndarray, lengths: np.ndarray, on_floor: np.ndarray
     ) -> np.ndarray:
-        """(N, V), up to a constant for each row. `on_floor` marks what lies in the floor's plane."""
+        """(N, V), up to a constant for each row. `on_floor` marks what is flat on the floor."""
         too_small, too_large = self.vocabulary.size_log_odds(lengths)
         # Something small may be a part of something large, which should keep the large one's name.
         odds = embeddings @ self.name_vectors.T + too_large + np.maximum(0.5 * too_small, -2.5)

@@ -77,7 +77,7 @@ def outline_keyframe(
 
 
 def _points(projection: Projection, superpoints: np.ndarray) -> np.ndarray:
-    """The most central shown point of each superpoint in each part of the picture, largest first."""
+    """The middle of each superpoint in each part of the picture, largest first."""
     if len(projection.rows) == 0:
         return np.empty(0, int)
     pieces = superpoints[projection.rows].astype(np.int64) * 16 + projection.pixels(4, 4)

@@ -23,7 +23,7 @@ def describe_place(
     """Words such as "on the sofa", and the landmark that they name, if any."""
     shape = Shape(catalog.scene.upright_xyz[indices])
     words, landmarks, best = _height(shape), [], 0.1
-    for row in np.flatnonzero(catalog.things >= _LANDMARK):
+    for row in np.flatnonzero(catalog.things >= _LANDMARK).tolist():
         other, found = catalog.shapes[row], catalog.objects[row]
         if found.label == label or shape.gap(other) > 1.5:
             continue
@@ -33,7 +33,7 @@ def describe_place(
         for relation, preference in _PREFERENCES.items():
             merit = salience * preference * degree(relation, shape, other, observer)
             if merit > best:
-                words, landmarks, best = f"{relation.value} the {found.label}", [int(row)], merit
+                words, landmarks, best = f"{relation.value} the {found.label}", [row], merit
     if observer.known:
         side = max(_SIDES, key=lambda side: observer.toward(side, shape))
         words += f", {shape.reach(observer.position):.1f} m {_SIDES[side]}"

@@ -13,7 +13,7 @@ from llava3d_ros.scene.scene import Scene
 from llava3d_ros.scene.voxels import group_mean, voxel_keys
 
 _PATCH = 0.06
-"""Superpoints are cut by a grid of this size, in metres, so a mask can split a poster from a wall."""
+"""Metres. Superpoints are cut by this grid, so that a mask can part a poster from its wall."""
 _AGREES = 0.5
 _MIN_POINTS = 12
 
@@ -142,7 +142,7 @@ class _LiftedMasks:
     def _best_match_in_each_view(
         self, patches: np.ndarray, seen: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Masks, their IoU with `patches` where both can be judged, and each view's share of them."""
+        """Masks, their IoU with `patches` where both are seen, and the points each view shows."""
         sizes = self._sizes[patches]
         patch, view = _entries(self._shown_by_patch, patches)
         shown = np.bincount(view, sizes[patch], self._shown.shape[0])

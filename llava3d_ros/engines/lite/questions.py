@@ -25,7 +25,23 @@ _BE = r"(?:is|are)"
 _RELATION = "|".join(
     sorted(lexicon.RELATIONS.keys() - lexicon.VAGUE_RELATIONS, key=len, reverse=True)
 )
+_PAIR = r"(.+?)(?: (?:away )?(?:from|(?<!next )to|and) (.+?))?"
+_WHICH = r"(?:what|which)(?: ones?| objects?| things?| items?)?"
 _PROPERTY = r"(?:colou?rs?|shape|material|kind|type|sort|brand|make|style|pattern)"
+_POLITENESS = r"^(?:please |(?:can|could) you |tell me |do you know )+(?!see|find)"
+_FORMS = (  # the first that matches, and whose method does not return None, answers
+    (rf"(?:how many|what is the number of|count) (.+?)(?: {_BE}(?: there)?\b|$)(.*)", "count"),
+    (rf"(?:{_BE} there|(?:can|do) you (?:see|find)|do (?:i|we) have) (.+)", "presence"),
+    (rf"where (?:{_BE} |(?:can|did|do) \w+ \w+ )?(.+?)(?: {_BE})?", "place"),
+    (rf"how far (?:away |apart )?{_BE} (?:it from )?{_PAIR}(?: away)?", "distance"),
+    (rf"what is the distance (?:between|from|to) {_PAIR}", "distance"),
+    (rf"how (big|large|tall|high|wide|long|deep) {_BE} (.+)", "size"),
+    (rf"what (?:{_BE} the )?(size|height|width|length|depth|dimensions) (?:of|{_BE}) (.+)", "size"),
+    (rf"{_WHICH} is (\w+er)(?: (?:to|from) (.+?))? ,? ?(the .+?) or (.+)", "comparison"),
+    (rf"{_WHICH} (?:(?:do|can) you see|{_BE} (?:there|here|in (?:the|this) room))", "inventory"),
+    (rf"{_WHICH} (?:{_BE} )?(?:there )?((?:\w+ ){{0,3}}?(?:{_RELATION}) .+)", "related"),
+    (rf"{_BE} (.+? (?:{_RELATION}) .+)", "holds"),
+)
 _MAX_LISTED = 12
 
 
@@ -49,25 +65,11 @@ class Answerer:
 
     def answer(self, question: str) -> Reply:
         words = " ".join(word for word in tokenize(question) if word not in ".;!?")
-        words = re.sub(
-            r"^(?:please |(?:can|could) you |tell me |do you know )+(?=\w+ )(?!see|find)", "", words
-        )
-        forms: list[tuple[str, Callable[..., Reply | None]]] = [
-            (rf"(?:how many|what is the number of|count) (.+?)(?: {_BE} there\b| {_BE}\b(?= )|$)(.*)", self._count),
-            (rf"(?:{_BE} there|(?:can|do) you (?:see|find)|do (?:i|we) have) (.+)", self._presence),
-            (rf"where (?:{_BE} |(?:can|did|do) \w+ \w+ )?(.+?)(?: {_BE})?", self._place),
-            (rf"how far (?:away |apart )?{_BE} (?:it from )?(.+?)(?: (?:away )?(?:from|to|and) (.+?))?(?: away)?", self._distance),
-            (r"what is the distance (?:between|from|to) (.+?)(?: (?:and|to) (.+))?", self._distance),
-            (rf"how (big|large|tall|high|wide|long|deep) {_BE} (.+)", self._size),
-            (rf"what (?:{_BE} the )?(size|height|width|length|depth|dimensions) (?:of|{_BE}) (.+)", self._size),
-            (r"(?:which|what) (?:one )?is (\w+er)(?: (?:to|from) (.+?))? ,? ?(the .+?) or (.+)", self._comparison),
-            (rf"what (?:do you see|can you see|(?:objects |things )?{_BE} (?:there|here|in (?:the|this) room))", self._inventory),
-            (rf"what (?:objects? |things? |items? )?(?:{_BE} )?(?:there )?((?:\w+ ){{0,3}}?(?:{_RELATION}) .+)", self._related),
-            (rf"{_BE} (.+? (?:{_RELATION}) .+)", self._holds),
-        ]  # fmt: skip
+        words = re.sub(_POLITENESS, "", words)
         try:
-            for pattern, respond in forms:
-                if (form := re.fullmatch(pattern, words)) and (reply := respond(*form.groups())):
+            for pattern, method in _FORMS:
+                form = re.fullmatch(pattern, words)
+                if form and (reply := getattr(self, f"_{method}")(*form.groups())):
                     return reply
             return self._look(question, words)
         except _Missing as missing:
@@ -231,7 +233,7 @@ class Answerer:
             [found.indices[len(found.indices) // 2] for found in catalog.objects]
         ]
         shown = {view: Projection.of(spots, view).rows for view in self._views()}
-        chosen = []
+        chosen: list[Keyframe] = []
         while shown and len(chosen) < 2:
             chosen.append(max(shown, key=lambda view: worth[shown[view]].sum()))
             worth[shown.pop(chosen[-1])] = 0

@@ -140,7 +140,7 @@ class Referrer:
     def _test(
         self, clue: Clue, rows: np.ndarray
     ) -> tuple[np.ndarray | None, list[tuple[int, ...]]]:
-        """How well the clue holds for each object, and with which anchors. None if none is found."""
+        """How well the clue holds for each object, or None with no anchor; and the anchors."""
         shapes = [self._catalog.shapes[row] for row in rows]
         anchors: list[tuple[int, ...]] = [()] * len(rows)
         if not clue.anchors:

@@ -95,7 +95,7 @@ class _Chosen:
         self._bounds = np.empty((0, 2, 3))
 
     def priority(self, instance: Instance) -> float:
-        """Something of its kind's usual size goes before both its parts and a group that it is in."""
+        """What has its kind's usual size goes before its parts, and before its group."""
         usual = self._vocabulary.sizes[instance.kind] or 3.0
         return instance.score * np.exp(-0.5 * (np.log(instance.length / usual) / 0.8) ** 2)
 
@@ -105,7 +105,7 @@ class _Chosen:
         bounds = np.array([centers.min(axis=0), centers.max(axis=0)])
         gaps = np.maximum(self._bounds[:, 0] - bounds[1], bounds[0] - self._bounds[:, 1])
         size, akin = self._size(new.patches), []
-        for index in np.flatnonzero((gaps < _TOUCH).all(axis=1)):
+        for index in np.flatnonzero((gaps < _TOUCH).all(axis=1)).tolist():
             old = self.instances[index]
             shared = self._size(np.intersect1d(old.patches, new.patches, assume_unique=True))
             old_size = self._size(old.patches)

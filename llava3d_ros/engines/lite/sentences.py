@@ -197,7 +197,8 @@ def _phrase_length(words: list[str], start: int, vocabulary: Vocabulary) -> int:
 
 
 def _phrase(words: list[str], every: bool, vocabulary: Vocabulary) -> _Chunk:
-    phrase, nouns = Phrase(), []
+    phrase = Phrase()
+    nouns: list[str] = []
     for index, word in enumerate(words):
         last = index == len(words) - 1
         if nouns or (
