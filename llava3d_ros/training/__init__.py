@@ -1,0 +1,1 @@
+"""3D-LLaVA's two stages (section 3.4), on one trainer. `llava3d train` runs them."""

@@ -1,0 +1,211 @@
+"""Stage 2: instruction tuning, with the U-Net, the OST and the LLM's body frozen (equation 3)."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from llava3d_ros.datasets import Sample, Task
+from llava3d_ros.errors import InputError
+from llava3d_ros.grounding.reply import NOT_FOUND
+from llava3d_ros.model import Cloud, EncodedScene, LanguageConfig, checkpoints, instructions
+from llava3d_ros.model.instructions import Parts, Slot
+from llava3d_ros.model.llava3d import Example, Llava3d
+from llava3d_ros.model.sampler import sample_mask
+from llava3d_ros.training import projector
+from llava3d_ros.training.augment import augment
+from llava3d_ros.training.losses import mask_iou, mask_loss
+from llava3d_ros.training.packing import predict_packed
+from llava3d_ros.training.settings import TuneSettings
+from llava3d_ros.training.trainer import Examples, Figures, Learner
+from llava3d_ros.training.views import View, Views, open_views
+
+_SPOKEN = (Task.QUESTION, Task.CAPTION)
+_WORD_SCANS = 200
+"""How many scans the projector is fitted to words on."""
+
+
+@dataclass(frozen=True, eq=False)
+class TuneExample:
+    view: View
+    samples: Sequence[Sample]
+    """Each with the one answer to learn this time."""
+
+
+class TuneExamples:
+    """Each scan's samples, dealt into groups that share one reading of it."""
+
+    def __init__(
+        self, views: Views, settings: TuneSettings, seed: int, groups_per_scan: int | None = None
+    ) -> None:
+        self._views, self._settings = views, settings
+        by_scan: dict[str, list[Sample]] = {id: [] for id in views.ids}
+        for index in np.random.default_rng(seed).permutation(len(views.samples)):
+            sample = views.samples[index]
+            if sample.scan_id in by_scan and (sample.answers or sample.task not in _SPOKEN):
+                by_scan[sample.scan_id].append(sample)
+        self._groups = [
+            samples[first::count]
+            for samples in by_scan.values()
+            for count in [math.ceil(len(samples) / settings.samples_per_scan)]
+            for first in range(count)[:groups_per_scan]
+        ]
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def get(self, index: int, rng: np.random.Generator | None) -> TuneExample:
+        draws = rng or np.random.default_rng(index)
+        # A few published sentences are about an object that has no points in the scan. They are
+        # left out, and if that empties a group, the next one stands in.
+        for step in range(len(self)):
+            group = self._groups[(index + step) % len(self)]
+            view = augment(self._views[group[0].scan_id], self._settings.augment, rng)
+            ids = set(np.unique(view.instances).tolist())
+            if usable := [
+                one for one in group if one.task is Task.QUESTION or ids >= {*one.targets}
+            ]:
+                return TuneExample(view, [self._drawn(sample, draws) for sample in usable])
+        raise InputError("No sentence is about objects that its scan has. Check the object ids.")
+
+    def _drawn(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        if sample.task in _SPOKEN:
+            return replace(sample, answers=(sample.answers[rng.integers(len(sample.answers))],))
+        if rng.random() < self._settings.any_number:
+            return replace(sample, task=Task.REFER_ANY)
+        return sample
+
+
+class Tuning:
+    def __init__(self, settings: TuneSettings, root: Path | None, seed: int) -> None:
+        training, held_out = open_views(settings.data, root)
+        self._settings = settings
+        self.training: Examples = TuneExamples(training, settings, seed)
+        self.held_out: Examples = TuneExamples(held_out, settings, seed, groups_per_scan=1)
+        if not len(self.training):
+            raise InputError(f"Stage 2 needs sentences; {', '.join(settings.data.names)} has none.")
+
+    def build(self) -> Learner:
+        settings = self._settings
+        if settings.start_from:
+            moved = settings.language.base_model != LanguageConfig().base_model
+            model = checkpoints.load_model(
+                settings.start_from,
+                precision=settings.llm_precision,
+                base_model=settings.language.base_model if moved else "",
+            )
+        else:
+            model = Llava3d.untuned(
+                checkpoints.load_encoder(settings.encoder),
+                settings.language,
+                rank=settings.lora_rank,
+                alpha=settings.lora_alpha,
+                precision=settings.llm_precision,
+            )
+        if settings.token_count:
+            model.encoder.config = replace(model.encoder.config, token_count=settings.token_count)
+        return TuneLearner(model, settings, self.training)
+
+
+class TuneLearner(Learner):
+    def __init__(self, model: Llava3d, settings: TuneSettings, examples: Examples) -> None:
+        super().__init__()
+        self.model, self._settings, self._examples = model, settings, examples
+        model.encoder.requires_grad_(False).ost.alignment_head.requires_grad_(True)
+        if settings.gradient_checkpointing:
+            model.llm.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def train(self, mode: bool = True) -> "TuneLearner":
+        super().train(mode)
+        self.model.encoder.eval()  # frozen includes its batch norms' statistics
+        return self
+
+    def start(self) -> None:
+        kind = "" if self._settings.start_from else self._settings.projector
+        if kind == "llava":
+            projector.take_from_llava(self.model)
+        elif kind == "words":
+            chosen = torch.randperm(len(self._examples))[:_WORD_SCANS].tolist()
+            examples = (self._examples.get(index, None) for index in chosen)
+            projector.fit_to_words(self.model, ((one.view, one.samples) for one in examples))
+
+    def relative_rate(self, parameter_name: str) -> float:
+        visual = "visual_projector" in parameter_name or "alignment_head" in parameter_name
+        return self._settings.projector_rate if visual else 1.0
+
+    def save(self, folder: Path) -> None:
+        checkpoints.save(self.model, folder)
+
+    def forward(self, examples: Sequence[TuneExample]) -> tuple[Tensor, Figures]:
+        model, views = self.model, [example.view for example in examples]
+        with torch.no_grad():
+            device = model.encoder.device
+            scenes = model.encoder(
+                [Cloud.from_arrays(one.xyz, one.rgb, one.superpoints, device) for one in views]
+            )
+        lessons = [
+            [self._lesson(sample, example.view, scene) for sample in example.samples]
+            for example, scene in zip(examples, scenes, strict=True)
+        ]
+        prediction = predict_packed(model, [[one.example for one in scan] for scan in lessons])
+        flat = [lesson for scan in lessons for lesson in scan]
+        lengths = [len(model.ids(lesson.example.answer)) + 1 for lesson in flat]
+        logits, targets = prediction.token_logits, prediction.token_targets
+        text_losses = cross_entropy(logits, targets, reduction="none").split(lengths)
+        hits = (logits.argmax(1) == targets).split(lengths)
+
+        figures: Figures = defaultdict(list)
+        total = logits.new_zeros(())
+        for lesson, text, hit, mask in zip(
+            flat, text_losses, hits, prediction.mask_logits, strict=True
+        ):
+            total = total + text.mean()
+            figures["text_loss"].append(text.mean().item())
+            figures[f"exact/{lesson.topic}"].append(bool(hit.all()))
+            if lesson.mask is not None:
+                loss = mask_loss(mask, lesson.mask)[0]
+                total = total + self._settings.mask_weight * loss
+                sizes = torch.bincount(lesson.example.scene.cloud.superpoints)
+                figures["mask_loss"].append(loss.item())
+                figures[f"iou/{lesson.topic}"] += mask_iou(mask, lesson.mask, sizes)
+        # Every sample weighs the same, whatever the size of its group or its process's share.
+        return total / (len(examples) * self._settings.samples_per_scan), dict(figures)
+
+    def _lesson(self, sample: Sample, view: View, scene: EncodedScene) -> "_Lesson":
+        topic = sample.task.value.removesuffix("_any") + (
+            "" if self.training or not sample.kind else f"/{sample.kind}"
+        )
+        device = self.model.encoder.device
+        if sample.task is Task.QUESTION:
+            asked = instructions.question(sample.text, sample.situation)
+            return _Lesson(Example(scene, asked, self._spoken(sample.answers[0])), topic)
+        if sample.task is Task.CAPTION:
+            answer = self._spoken(sample.answers[0])
+            rows = np.flatnonzero(np.isin(view.instances, sample.targets))
+            prompt = sample_mask(scene, torch.as_tensor(rows, device=device))
+            return _Lesson(Example(scene, instructions.caption(), answer, prompt), topic)
+        asked = instructions.segmentation(sample.text, any_number=sample.task is Task.REFER_ANY)
+        if not sample.targets:
+            return _Lesson(Example(scene, asked, self._spoken(NOT_FOUND.text)), topic)
+        owners = view.owners[scene.cloud.superpoint_ids.cpu().numpy()]
+        mask = torch.as_tensor(np.isin(owners, sample.targets)[None], device=device)
+        return _Lesson(Example(scene, asked, [*self._spoken("It is"), Slot.SEG, "."]), topic, mask)
+
+    def _spoken(self, text: str) -> Parts:
+        """After "ASSISTANT:" comes a space, which SentencePiece adds by itself."""
+        return [text if self.model.tokenizer.kind == "sentencepiece" else f" {text}"]
+
+
+@dataclass(frozen=True, eq=False)
+class _Lesson:
+    example: Example
+    topic: str
+    """What its figures are listed under."""
+    mask: Tensor | None = None
+    """(1, S) bool."""
