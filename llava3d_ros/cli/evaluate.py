@@ -150,9 +150,7 @@ def _report(
     report = score(plan, predictions, with_text_metrics=arguments.text_metrics, progress=bars)
     notes = list(report.notes)
     if arguments.scans or arguments.skip_missing:
-        notes.append(
-            f"Scans scored: {len(plan.samples)}, which may be a part of {arguments.split}."
-        )
+        notes.append(f"Scans scored: {len(plan.samples)}. The whole split may have more.")
     if arguments.poses:
         notes.append("Situations were given as poses. The paper gives them in words.")
     if "caption" in plan.tasks:

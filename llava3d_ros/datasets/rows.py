@@ -1,8 +1,10 @@
 """Rows of JSON, JSON Lines and CSV files, which know where they are when a field is wrong."""
 
 import csv
+import io
 import json
 import reprlib
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,13 +107,18 @@ def json_lines(path: Path, *, may_be_cut: bool = False) -> Iterator[Row]:
 
 
 def csv_rows(path: Path, delimiter: str = ",") -> Iterator[Row]:
-    reader = csv.DictReader(read_text(path).splitlines(keepends=True), delimiter=delimiter)
-    for fields in reader:
-        if any(fields.values()):  # spreadsheets save an empty row as its commas
-            row = Row(fields, f"{path}, line {reader.line_num}")
-            if any(fields.get(None, ())):
-                raise row.error(f"there are more fields than in the header {reader.fieldnames}")
+    lines = io.StringIO(read_text(path))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        filled = (cells for cells in reader if "".join(cells).strip())
+        header = [name.strip().lower() for name in next(filled, [])]
+        for cells in filled:
+            row = Row(dict(zip(header, cells, strict=False)), f"{path}, line {reader.line_num}")
+            if any(cells[len(header) :]):
+                raise row.error(f"there are more fields than in the header {reprlib.repr(header)}")
             yield row
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
 
 
 _FLAGS = ("false", "true", "0", "1")
@@ -131,7 +138,7 @@ def _listed(values: Any, place: str) -> list[Row]:
 def _text(value: Any) -> str:
     if not isinstance(value, str | int) or not (text := str(value).strip()):
         raise ValueError(value)
-    return text
+    return unicodedata.normalize("NFC", text)
 
 
 def _integer(value: Any) -> int:

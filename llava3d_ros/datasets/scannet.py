@@ -31,9 +31,11 @@ def read_class_table(path: Path) -> dict[str, str]:
     """From `scannetv2-labels.combined.tsv`: the class of each label that an annotator typed."""
     class_of_id: dict[int, str] = {}
     classes: dict[str, str] = {}
-    for row in csv_rows(path, "\t"):  # where an id or a label comes twice, its first row counts
-        name = class_of_id.setdefault(row.integer("id"), row.text("category"))
-        classes.setdefault(row.text("raw_category"), name)
+    for row in csv_rows(path, "\t"):
+        label, category = row.text("raw_category"), row.text("category")
+        # ScanNet200 goes by id, so an id has one name, and a name that is taken is not reused.
+        name = label if category in class_of_id.values() else category
+        classes.setdefault(label, class_of_id.setdefault(row.integer("id"), name))
     return classes
 
 

@@ -82,7 +82,7 @@ def _found(row: Row) -> Found:
 
 
 def _words(row: Row, name: str) -> str:
-    return str(row.fields[name]) if name in row else ""
+    return row.text(name) if name in row and str(row.fields[name]).strip() else ""
 
 
 def _to_runs(rows: np.ndarray) -> list[list[int]]:
@@ -91,15 +91,10 @@ def _to_runs(rows: np.ndarray) -> list[list[int]]:
 
 
 def _from_runs(runs: Any) -> np.ndarray:
-    pairs = np.array(runs).reshape(len(runs), 2)
-    if not len(pairs):
-        return np.empty(0, np.int32)
-    if (
-        pairs.dtype.kind != "i"
-        or pairs.min() < 0
-        or max(pairs.max(), pairs[:, 1].sum()) > MAX_POINTS
-    ):
+    pairs = np.array(runs, float).reshape(len(runs), 2)
+    whole = (pairs >= 0) & (pairs <= MAX_POINTS) & (pairs == pairs.round())
+    if not whole.all() or pairs[:, 1].sum() > MAX_POINTS:
         raise ValueError(runs)
-    firsts, counts = pairs.T
+    firsts, counts = pairs.astype(int).T
     offsets = (firsts - (counts.cumsum() - counts)).repeat(counts)
     return np.unique(offsets + np.arange(counts.sum())).astype(np.int32)

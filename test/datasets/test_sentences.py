@@ -81,7 +81,8 @@ def test_nr3d_is_split_by_scannets_lists_and_keeps_sentences_that_name_the_class
 
 def test_a_table_saved_by_a_spreadsheet_reads_alike(root):
     clean = samples(root, "nr3d", file=write(root / "clean.csv", NR3D))
-    saved = NR3D.replace("True", "TRUE").replace(",0,", ",0.0,") + ",,,,\n\n"
+    saved = NR3D.replace("True", "TRUE").replace(",0,", ", 0.0,") + ",,,,\n \n\n"
+    saved = saved.replace("scan_id", "Scan_ID ")
     path = write(root / "saved.csv", saved.replace("\n", "\r\n").encode("utf-8-sig"))
     assert samples(root, "nr3d", file=path) == clean
 
@@ -187,6 +188,12 @@ def test_a_comma_that_shifts_a_row_is_refused(root):
     path = write(root / "mine.csv", f"scan_id,target_id,utterance\n{ID},0,The chair, on the left\n")
     with pytest.raises(InputError, match=r"mine\.csv, line 2: there are more fields"):
         samples(root, "nr3d", file=path)
+
+
+def test_an_open_quote_cannot_swallow_the_rows_after_it(root):
+    text = f'scan_id,target_id,utterance\n{ID},0,"The chair\n{ID},1,The table\n'
+    with pytest.raises(InputError, match="Check its quotes"):
+        samples(root, "nr3d", file=write(root / "mine.csv", text))
 
 
 def test_a_file_cut_at_any_point_is_refused(root):
