@@ -121,5 +121,7 @@ def test_the_bits_depend_neither_on_threads_nor_on_other_callers():
 def test_a_backend_that_cannot_serve_says_so():
     with pytest.raises(InputError, match="needs float32 on a CPU"):
         choose_backend("numba", torch.zeros(1, dtype=torch.float64))
+    with pytest.raises(InputError, match="needs a GPU"):
+        choose_backend("triton", torch.zeros(1))
     with pytest.raises(InputError, match="'spconv'"):
         choose_backend("spconv", torch.zeros(1))

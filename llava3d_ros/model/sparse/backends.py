@@ -1,5 +1,6 @@
 """The forms of the convolution, by name."""
 
+import os
 from importlib import import_module
 from typing import Protocol, cast
 
@@ -40,4 +41,6 @@ def choose_backend(name: str, weight: Tensor) -> Backend:
         raise InputError(
             f"The numba convolution needs float32 on a CPU; got {weight.dtype} on {weight.device}."
         )
+    if name == "triton" and not (weight.is_cuda or os.environ.get("TRITON_INTERPRET")):
+        raise InputError(f"The triton convolution needs a GPU; the model is on {weight.device}.")
     return cast(Backend, import_module(f"{__package__}.{_MODULES[name]}"))

@@ -1,9 +1,12 @@
 """The convolution for float32 on a CPU, with no gathered copy of the input.
 
-Output rows are cut into tiles that stay in cache while all the taps add to them. One thread owns
-each tile and adds in a fixed order, so the result is the same bits on any number of threads.
+A ReLU leaves about half of the inputs zero, so each row lists its other channels, and only
+their products are made. Output rows are cut into tiles that stay in cache while all the taps add to
+them. One thread owns each tile and adds in a fixed order, so the result is the same bits on any
+number of threads.
 """
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +19,11 @@ import torch
 from torch import Tensor
 
 from llava3d_ros.model.sparse.kernel_map import Affine, KernelMap
-from llava3d_ros.model.sparse.microkernel import LANES, ROWS, multiply_rows
+from llava3d_ros.model.sparse.microkernel import GROUP, SET_BITS, WIDTHS, accumulate, list_nonzero
 
 TILE_ROWS = 384
+PANEL_FLOATS = 5120
+"""The weights in use at one time. They must fit in the first-level cache."""
 CACHE_LINE = 64
 
 _compiled = numba.njit(nogil=True, cache=True)
@@ -50,15 +55,19 @@ def convolve(
     residual: Tensor | None = None,
 ) -> Tensor:
     """As `plain.convolve`."""
-    inputs = _array(features)
-    if norm is not None:
-        raw, inputs = inputs, _aligned(inputs.shape)
-        _in_parallel(_activate, len(raw), raw, _array(norm[0]), _array(norm[1]), inputs)
     panels = _panels(_array(weight))
-    output = _aligned((kernel_map.output_count, panels.shape[1] * LANES))
+    _, columns, blocks, depth, width = panels.shape
+    values = _aligned((blocks, len(features), depth))
+    active = values, np.empty(values.shape, np.uint8), np.empty(values.shape[:2], np.uint8)
+    ones = np.ones(weight.shape[1], np.float32)
+    scale, shift = map(_array, norm) if norm else (ones, 0 * ones)
+    floor = np.float32(0 if norm else -np.inf)
+    _in_parallel(_activate, len(features), _array(features), scale, shift, floor, *active)
+
+    output = _aligned((kernel_map.output_count, columns * width))
     initial = np.empty((len(output), 0), np.float32) if residual is None else _array(residual)
     bounds, *pairs = kernel_map.layout(_tile)
-    _in_parallel(_convolve_tiles, len(bounds) - 1, inputs, panels, bounds, *pairs, initial, output)
+    _in_parallel(_convolve_tiles, len(bounds) - 1, *active, panels, bounds, *pairs, initial, output)
     return torch.from_numpy(output)[:, : weight.shape[2]]
 
 
@@ -68,19 +77,23 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
     """Empty, and starting on a cache line, so that no vector straddles two."""
-    size = 4 * int(np.prod(shape))
+    size = 4 * math.prod(shape)
     memory = np.empty(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size].view(np.float32).reshape(shape)
 
 
 def _panels(weight: np.ndarray) -> np.ndarray:
-    """(taps, in, out) to (taps, panels, in, LANES), the order in which it is read."""
+    """(taps, in, out) cut into (taps, columns, blocks) panels of (depth, width), padded with 0."""
     taps, inputs, outputs = weight.shape
-    if outputs % LANES:
-        weight = np.pad(weight, [(0, 0), (0, 0), (0, -outputs % LANES)])
-    panels = _aligned((taps, weight.shape[2] // LANES, inputs, LANES))
-    _in_parallel(_pack, taps, weight, panels)
+    width = min(WIDTHS, key=lambda width: -outputs % width)
+    blocks = math.ceil(inputs / min(PANEL_FLOATS // width, 128))  # a channel must fit in a byte
+    padding = [(0, 0), (0, -inputs % (blocks * GROUP)), (0, -outputs % width)]
+    if np.any(padding):
+        weight = np.pad(weight, padding)
+    cut = np.moveaxis(weight.reshape(taps, blocks, weight.shape[1] // blocks, -1, width), 3, 1)
+    panels = _aligned(cut.shape)
+    _in_parallel(lambda start, stop: np.copyto(panels[start:stop], cut[start:stop]), taps)
     return panels
 
 
@@ -104,7 +117,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "sparse_convolution")
 
 
-def _in_parallel(kernel: Callable[..., None], count: int, *arguments: np.ndarray) -> None:
+def _in_parallel(kernel: Callable[..., None], count: int, *arguments: object) -> None:
     """Run `kernel(start, stop, *arguments)` over `range(count)` on as many threads as torch has."""
     threads = torch.get_num_threads()
     parts = max(1, min(count, 16 * threads))
@@ -161,31 +174,42 @@ def _list_pairs(
 
 
 @_compiled
-def _pack(start: int, stop: int, weight: np.ndarray, panels: np.ndarray) -> None:
-    for tap in range(start, stop):
-        for channel in range(weight.shape[1]):
-            for index in range(panels.shape[1]):
-                source, target = weight[tap, channel, index * LANES :], panels[tap, index, channel]
-                for lane in range(LANES):
-                    target[lane] = source[lane]
-
-
-@_compiled
 def _activate(
-    start: int, stop: int, raw: np.ndarray, scale: np.ndarray, shift: np.ndarray, active: np.ndarray
+    start: int,
+    stop: int,
+    features: np.ndarray,
+    scale: np.ndarray,
+    shift: np.ndarray,
+    floor: float,
+    values: np.ndarray,
+    channels: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    for row in range(start, stop):
-        source, target = raw[row], active[row]
-        for channel in range(len(scale)):
-            value = source[channel] * scale[channel] + shift[channel]
-            target[channel] = np.float32(0) if value < 0 else value
+    """Write each row's activations, block by block, and list the channels that are not zero."""
+    blocks, _, depth = values.shape
+    for block in range(blocks):
+        span = slice(block * depth, (block + 1) * depth)
+        scales, shifts = scale[span], shift[span]
+        for row in range(start, stop):
+            raw, active = features[row, span], values[block, row]
+            for channel in range(len(raw)):
+                value = raw[channel] * scales[channel] + shifts[channel]
+                active[channel] = floor if value < floor else value
+            for channel in range(np.uintp(len(raw)), np.uintp(depth)):
+                active[channel] = 0
+            count, listed = 0, channels[block, row]
+            for base in range(0, depth, GROUP):
+                count = list_nonzero(active, base, SET_BITS, listed, count)
+            counts[block, row] = count
 
 
 @_compiled
 def _convolve_tiles(
     start: int,
     stop: int,
-    features: np.ndarray,
+    values: np.ndarray,
+    channels: np.ndarray,
+    counts: np.ndarray,
     panels: np.ndarray,
     bounds: np.ndarray,
     starts: np.ndarray,
@@ -194,15 +218,17 @@ def _convolve_tiles(
     initial: np.ndarray,
     output: np.ndarray,
 ) -> None:
+    taps, columns, blocks, depth, width = panels.shape
     for tile in range(start, stop):
         output[bounds[tile] : bounds[tile + 1]] = 0
         for row in range(bounds[tile], bounds[tile + 1]):
             source, target = initial[row], output[row]
             for channel in range(len(source)):
                 target[channel] = source[channel]
-        for tap in range(len(panels)):
-            begin, end = starts[tile, tap], starts[tile, tap + 1]
-            for index in range(panels.shape[1]):
-                panel, column = panels[tap, index], index * LANES
-                for first in range(begin, end, ROWS):
-                    multiply_rows(output, column, features, panel, sources, targets, first, end - 1)
+        for index, (tap, column, block) in enumerate(np.ndindex(taps, columns, blocks)):
+            panel = index * depth * width
+            # Unsigned, or numba would check each index for a negative.
+            for pair in range(np.uintp(starts[tile, tap]), np.uintp(starts[tile, tap + 1])):
+                read, written = np.uint32(sources[pair]), (targets[pair] * columns + column) * width
+                first, count = (block * values.shape[1] + read) * depth, counts[block, read]
+                accumulate(width, output, written, panels, panel, values, channels, first, count)
