@@ -46,6 +46,13 @@ class EmbeddingModel:
         return (functional.normalize(torch.cat(vectors), dim=1) * scale).cpu().numpy()
 
     @torch.inference_mode()
+    def embed_picture(self, image: np.ndarray) -> np.ndarray:
+        """(D,) unit vector."""
+        vision = self._model.vision_model
+        pooled = vision(self._pixels(image, vision.config.image_size)[None]).pooler_output
+        return functional.normalize(pooled, dim=1)[0].cpu().numpy()
+
+    @torch.inference_mode()
     def dense_features(self, image: np.ndarray) -> torch.Tensor:
         """What the pooling head would read from each patch: (G, G, D), over the whole picture.
 
@@ -55,8 +62,7 @@ class EmbeddingModel:
         vision = self._model.vision_model
         size, patch = vision.config.image_size, vision.config.patch_size
         side = size // patch
-        pixels = np.asarray(Image.fromarray(image).resize((2 * size, 2 * size)), np.float32)
-        doubled = torch.from_numpy(pixels / 127.5 - 1).permute(2, 0, 1).to(self._device)
+        doubled = self._pixels(image, 2 * size)
 
         quarters = doubled.reshape(3, 2, size, 2, size).permute(1, 3, 0, 2, 4).flatten(0, 1)
         near = vision(quarters).last_hidden_state.reshape(2, 2, side, side, -1)
@@ -88,6 +94,10 @@ class EmbeddingModel:
     def embed_patches(self, features: torch.Tensor) -> np.ndarray:
         """(G, G, D) unit vectors."""
         return self._pool(features)
+
+    def _pixels(self, image: np.ndarray, size: int) -> torch.Tensor:
+        pixels = np.asarray(Image.fromarray(image).resize((size, size)), np.float32)
+        return torch.from_numpy(pixels / 127.5 - 1).permute(2, 0, 1).to(self._device)
 
     def _pool(self, values: torch.Tensor) -> np.ndarray:
         head = self._model.vision_model.head

@@ -14,7 +14,8 @@ from llava3d_ros.engines.lite.outlines import Outlines
 from llava3d_ros.engines.lite.outlining import outline_keyframe
 from llava3d_ros.engines.lite.prepared import PreparedLite
 from llava3d_ros.engines.lite.proposals import Patches, propose
-from llava3d_ros.engines.lite.selection import select_instances
+from llava3d_ros.engines.lite.second_look import SecondLook
+from llava3d_ros.engines.lite.selection import name_instances, select_instances
 from llava3d_ros.engines.lite.vocabulary import household_vocabulary
 from llava3d_ros.engines.settings import LiteSettings
 from llava3d_ros.grounding.objects import IdTracker, make_object
@@ -35,7 +36,7 @@ class LiteEngine:
         )
         self._namer: Namer | None = None
         self._outlines: dict[str, Outlines] = {}
-        self._ids = IdTracker()
+        self._ids, self._second_look = IdTracker(), SecondLook(self._models)
         self._renderers: dict[str, Callable[[Scene, Progress], Sequence[Keyframe]]] = {}
 
     def load(self) -> None:
@@ -52,7 +53,7 @@ class LiteEngine:
             keyframes = self._views(scene, progress)
             views = cache(lambda: keyframes)
             self._outline(scene, keyframes, namer, progress)
-            table = self._find_objects(scene, keyframes, namer)
+            table = self._find_objects(scene, keyframes, namer, progress)
         names = namer.vocabulary.names
         objects = [
             make_object(scene, mask, id=int(id), label=names[kind], score=score)
@@ -105,15 +106,23 @@ class LiteEngine:
         self._outlines = {keyframe.id: self._outlines[keyframe.id] for keyframe in keyframes}
 
     def _find_objects(
-        self, scene: Scene, keyframes: Sequence[Keyframe], namer: Namer
+        self, scene: Scene, keyframes: Sequence[Keyframe], namer: Namer, progress: Progress
     ) -> ObjectTable:
         patches = Patches.of(scene)
-        views = [(Projection.of(scene.xyz, each), self._outlines[each.id]) for each in keyframes]
+        eyes = [(scene.T_upright_world @ each.T_world_camera)[:3, 3] for each in keyframes]
+        views = [
+            (Projection.of(scene.xyz, keyframe), self._outlines[keyframe.id], eye)
+            for keyframe, eye in zip(keyframes, eyes, strict=True)
+        ]
         found = select_instances(patches, propose(patches, views), namer)
-        found.sort(key=lambda instance: -instance.score)
         masks = [patches.points(instance.patches) for instance in found]
+        ids = self._ids.assign(scene, masks)
+        self._second_look.revise(
+            scene, keyframes, list(zip(ids, masks, found, strict=True)), namer, progress
+        )
+        name_instances(patches, found, namer)
         return ObjectTable(
-            ids=np.array(self._ids.assign(scene, masks), int),
+            ids=np.array(ids, int),
             kinds=np.array([each.kind for each in found], int),
             scores=np.array([each.score for each in found]),
             quality=np.array([each.quality for each in found]),

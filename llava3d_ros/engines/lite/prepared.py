@@ -36,7 +36,8 @@ class PreparedLite:
 
     @property
     def objects(self) -> list[SceneObject]:
-        return [found for found in self.catalog.objects if found.score >= FOUND]
+        sure = [found for found in self.catalog.objects if found.score >= FOUND]
+        return sorted(sure, key=lambda found: -found.score)
 
     def state(self) -> EngineState:
         return self.saved

@@ -77,15 +77,20 @@ class Proposal:
     """From 0 to 1: how cleanly the views that show it outline it."""
 
 
-def propose(patches: Patches, views: Sequence[tuple[Projection, Outlines]]) -> list[Proposal]:
+View = tuple[Projection, Outlines, np.ndarray]
+"""What a keyframe shows, its outlines, and its position in the upright frame."""
+
+
+def propose(patches: Patches, views: Sequence[View]) -> list[Proposal]:
     return list(_LiftedMasks(patches, views).proposals()) if views else []
 
 
 class _LiftedMasks:
-    def __init__(self, patches: Patches, views: Sequence[tuple[Projection, Outlines]]) -> None:
-        self._sizes = patches.sizes.astype(np.float32)
+    def __init__(self, patches: Patches, views: Sequence[View]) -> None:
+        self._sizes, self._centers = patches.sizes.astype(np.float32), patches.centers
+        self._eyes = np.array([eye for _, _, eye in views])
         masks, shown_in, embeddings, pixel_areas = [], [], [], []
-        for projection, outlines in views:
+        for projection, outlines, _ in views:
             pictures = outlines.masks()
             shown, shares, counts = projection.lift(pictures, patches.of_point)
             enough = counts >= 0.4 * patches.sizes[shown]
@@ -96,7 +101,7 @@ class _LiftedMasks:
         self._masks, self._shown = sparse.vstack(masks, "csr"), sparse.vstack(shown_in, "csr")
         self._masks_by_patch, self._shown_by_patch = self._masks.T.tocsr(), self._shown.T.tocsr()
         self._view = np.repeat(np.arange(len(views)), [mask.shape[0] for mask in masks])
-        self._quality = np.concatenate([outlines.quality for _, outlines in views])
+        self._quality = np.concatenate([outlines.quality for _, outlines, _ in views])
         self._embeddings, self._pixel_areas = (
             np.concatenate(embeddings),
             np.concatenate(pixel_areas),
@@ -125,6 +130,11 @@ class _LiftedMasks:
             if self._sizes[patches].sum() < _MIN_POINTS:
                 continue
             weights = np.sqrt(self._pixel_areas[members]) * self._quality[members]
+            # A far view that fails to outline something says little against a near one.
+            ranges = np.linalg.norm(self._eyes - self._centers[patches].mean(axis=0), axis=1).clip(
+                1
+            )
+            shown = shown * np.minimum(1, ranges[self._view[members]].min() / ranges) ** 2
             support = overlaps * self._quality[grown] @ shown[self._view[grown]]
             # One view always agrees with itself, so a little doubt is counted against every one.
             agreement = support / (shown.sum() + 0.3 * self._sizes[patches].sum())

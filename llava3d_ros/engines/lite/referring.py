@@ -144,6 +144,8 @@ class Referrer:
         shapes = [self._catalog.shapes[row] for row in rows]
         anchors: list[tuple[int, ...]] = [()] * len(rows)
         if not clue.anchors:
+            if not clue.required and not self.observer.known:
+                return None, anchors  # a passing remark is no reason to refuse
             values = self._about_asker(clue.relation, shapes)
             return 1 - values if clue.negated else values, anchors
         choices = [self._anchors(phrase) for phrase in clue.anchors]

@@ -14,7 +14,8 @@ from llava3d_ros.grounding.shapes import oriented_size
 _MIN_SCORE = 0.02
 _TOUCH = 0.15
 # Times its kind's usual size, beyond which a merger is two things.
-_LARGEST, _LARGEST_OF_PARTS, _LARGEST_OF_STACKED = 1.7, 1.35, 1.2
+_LARGEST_OF_ONE_SURFACE, _LARGEST, _LARGEST_OF_PARTS, _LARGEST_OF_STACKED = 2.5, 1.7, 1.35, 1.2
+_FURNITURE, _ANY_SIZE = 0.7, 3.0  # metres
 _WHOLE = 0.65
 """Times its kind's usual size, below which something is taken for a part."""
 
@@ -27,6 +28,8 @@ class Instance:
     length: float
     """Its longest side, in metres."""
     on_floor: bool
+    confirmation: float = 1.0
+    """From 0 to 1: how well a close-up bore out its name."""
     kind: int = 0
     quality: float = 0.0
     """From 0 to 1: how surely it is a thing at all."""
@@ -39,13 +42,13 @@ def select_instances(
 ) -> list[Instance]:
     candidates = [piece for proposal in proposals for piece in _pieces(patches, proposal)]
     for _ in range(2):  # objects that grew in the first round may have grown into each other
-        _name(patches, candidates, namer)
+        name_instances(patches, candidates, namer)
         chosen = _Chosen(patches, namer)
         for candidate in sorted(candidates, key=chosen.priority, reverse=True):
             if candidate.score > _MIN_SCORE:
                 chosen.offer(candidate)
         candidates = chosen.instances
-    _name(patches, candidates, namer)
+    name_instances(patches, candidates, namer)
     return candidates
 
 
@@ -65,7 +68,7 @@ def _length(patches: Patches, members: np.ndarray) -> float:
     )  # centres stop short of edges
 
 
-def _name(patches: Patches, instances: Sequence[Instance], namer: Namer) -> None:
+def name_instances(patches: Patches, instances: Sequence[Instance], namer: Namer) -> None:
     if not instances:
         return
     lengths = np.array([each.length for each in instances])
@@ -78,7 +81,9 @@ def _name(patches: Patches, instances: Sequence[Instance], namer: Namer) -> None
         instance.kind = int(np.argmax(chance * (families == by_family.argmax())))
         confidence = by_family.max() * max(fit[instance.kind], 0.1)
         points = patches.sizes[instance.patches].sum()
-        instance.quality = float(instance.agreement**0.5 * points / (points + 15))
+        instance.quality = float(
+            instance.confirmation * instance.agreement**0.5 * points / (points + 15)
+        )
         instance.score = float(confidence * instance.quality)
 
 
@@ -96,8 +101,9 @@ class _Chosen:
 
     def priority(self, instance: Instance) -> float:
         """What has its kind's usual size goes before its parts, and before its group."""
-        usual = self._vocabulary.sizes[instance.kind] or 3.0
-        return instance.score * np.exp(-0.5 * (np.log(instance.length / usual) / 0.8) ** 2)
+        excess = np.log(instance.length / self._usual(instance))
+        spread = 0.45 if excess > 0 and self._is_small(instance) else 0.8
+        return instance.score * np.exp(-0.5 * (excess / spread) ** 2)
 
     def offer(self, new: Instance) -> None:
         """Add it, join it to the object that it is a part or a fuller view of, or pass it over."""
@@ -113,36 +119,57 @@ class _Chosen:
                 akin.append((shared / size, shared / old_size, index))
             elif shared > 0.55 * (size + old_size - shared):
                 return
+        explained = sum(of_new for of_new, _, _ in akin)
         overlapped = [index for of_new, of_old, index in akin if max(of_new, of_old) > 0.3]
-        wholes = [index for index in overlapped if not self._is_part(self.instances[index])]
-        if sum(of_new for of_new, _, _ in akin) > 0.8 or len(wholes) > 1:
+        if explained > 0.8 or sum(not self._is_part(self.instances[i]) for i in overlapped) > 1:
             return
         for _, _, index in sorted(akin, reverse=True):
-            old = self.instances[index]
-            if index in overlapped:
-                limit = _LARGEST
-            elif not self._touches(old, centers):
+            old, overlaps = self.instances[index], index in overlapped
+            if not overlaps and not self._touches(old, centers):
                 continue
-            elif self._is_part(new) or self._is_part(old):
-                limit = _LARGEST_OF_PARTS
-            elif _stacked(bounds, self._bounds[index]):
-                limit = _LARGEST_OF_STACKED
-            else:
-                continue
-            if self._join(index, new, limit, index in overlapped):
+            if self._is_remnant(new, old, overlaps):
                 return
-        if sum(of_new for of_new, _, _ in akin) < 0.3:
+            limit = self._size_limit(new, old, overlaps, _stacked(bounds, self._bounds[index]))
+            if limit and self._join(index, new, limit):
+                return
+        if explained < 0.3:
             self.instances.append(new)
             self._bounds = np.concatenate([self._bounds, bounds[None]])
 
-    def _join(self, index: int, new: Instance, limit: float, overlaps: bool) -> bool:
+    def _is_remnant(self, new: Instance, old: Instance, overlaps: bool) -> bool:
+        """A union can only grow, so an object takes nothing from a much weaker mask of it."""
+        if not overlaps:
+            return new.length < 0.4 * self._usual(new) and self._is_small(old)
+        if not self._is_part(old):
+            return new.score < 0.8 * old.score
+        return new.score < (1.1 if self._is_small(old) else 0.1) * old.score
+
+    def _size_limit(self, new: Instance, old: Instance, overlaps: bool, stacked: bool) -> float:
+        """How many times its usual size their union may be and still be one thing; 0 for never."""
+        if self._is_small(old):
+            alike = old.kind == new.kind and new.score > 0.6 * old.score
+            return _LARGEST if overlaps else _LARGEST_OF_STACKED * (stacked and alike)
+        if self._main_superpoint(new) == self._main_superpoint(old):
+            return _LARGEST_OF_ONE_SURFACE
+        if overlaps:
+            return _LARGEST
+        if self._is_part(new) or self._is_part(old) or new.length < 0.6 * old.length:
+            return _LARGEST_OF_PARTS
+        return _LARGEST_OF_STACKED * stacked
+
+    def _main_superpoint(self, instance: Instance) -> int:
+        superpoints, slot = np.unique(
+            self._patches.superpoints[instance.patches], return_inverse=True
+        )
+        return int(superpoints[np.bincount(slot, self._patches.sizes[instance.patches]).argmax()])
+
+    def _join(self, index: int, new: Instance, limit: float) -> bool:
         old = self.instances[index]
         members = np.union1d(old.patches, new.patches)
         length, usual = _length(self._patches, members), self._vocabulary.sizes[old.kind]
         if usual and length > max(limit * usual, 1.12 * max(old.length, new.length)):
             return False
-        # A union can only grow, so a whole object takes nothing from a much weaker mask.
-        if new.score > (0.1 if self._is_part(old) or not overlaps else 0.8) * old.score:
+        if new.score > 0.1 * old.score:
             share = self._size(new.patches) / (self._size(new.patches) + self._size(old.patches))
             old.embedding = (1 - share) * old.embedding + share * new.embedding
             old.patches, old.length = members, length
@@ -150,9 +177,15 @@ class _Chosen:
             self._bounds[index] = centers.min(axis=0), centers.max(axis=0)
         return True
 
+    def _usual(self, instance: Instance) -> float:
+        return self._vocabulary.sizes[instance.kind] or _ANY_SIZE
+
+    def _is_small(self, instance: Instance) -> bool:
+        """Furniture is outlined in parts, while a small thing fits in one mask and has fellows."""
+        return self._usual(instance) < _FURNITURE
+
     def _is_part(self, instance: Instance) -> bool:
-        usual = self._vocabulary.sizes[instance.kind]
-        return bool(instance.length < _WHOLE * usual or instance.on_floor)
+        return instance.length < _WHOLE * self._usual(instance) or instance.on_floor
 
     def _touches(self, instance: Instance, centers: np.ndarray) -> bool:
         tree = cKDTree(self._patches.centers[instance.patches], balanced_tree=False)
