@@ -25,7 +25,7 @@ norm, residual = tuple(torch.randn(2, 37)), torch.randn(len(grid), 21)
 ragged = torch.randn(len(grid), 37), torch.randn(27, 37, 21) / 30, grid.neighbours, norm, residual
 errors = {"ragged widths": (gpu.convolve(*ragged) - plain.convolve(*ragged)).abs().max().item()}
 
-# The interpreter's cost is in each step, not in each element.
+# Large blocks, since each of the interpreter's steps is slow.
 gpu.block_sizes = lambda rows, inputs, outputs: {
     "BLOCK_ROWS": min(4096, gpu.triton.next_power_of_2(rows)),
     "BLOCK_IN": 32 if inputs % 64 else 64,
@@ -35,12 +35,14 @@ connector = seeded_connector()
 connector.encoder.convolution = "triton"
 print(json.dumps(errors | reference_errors(connector)))
 """
+# Or glibc maps fresh pages for each of the interpreter's many temporaries.
+KEEP_FREED_MEMORY = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**25))
 
 
 def test_it_matches_the_reference_in_the_interpreter():
     output = subprocess.check_output(
         [sys.executable, "-c", INTERPRETED],
-        env=os.environ | {"TRITON_INTERPRET": "1"},
+        env=os.environ | {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1"} | KEEP_FREED_MEMORY,
         cwd=Path(__file__).parents[2],
     )
     errors = json.loads(output)
