@@ -14,7 +14,14 @@ from llava3d_ros.datasets import STRUCTURE
 from llava3d_ros.errors import InputError
 from llava3d_ros.model import Cloud, EncodedScene, EncoderConfig, SceneEncoder, checkpoints
 from llava3d_ros.training.augment import augment
-from llava3d_ros.training.losses import Instances, distillation_loss, instance_loss, mask_iou
+from llava3d_ros.training.descriptions import Descriptions
+from llava3d_ros.training.losses import (
+    Instances,
+    distillation_loss,
+    instance_loss,
+    mask_iou,
+    mask_loss,
+)
 from llava3d_ros.training.settings import Augmentation, PretrainSettings
 from llava3d_ros.training.teacher import Teacher
 from llava3d_ros.training.trainer import Examples, Figures, Learner, Trainer
@@ -66,6 +73,7 @@ class PretrainLearner(Learner):
     def __init__(self, settings: PretrainSettings) -> None:
         super().__init__()
         self.settings, self.encoder = settings, SceneEncoder(settings.encoder)
+        self.descriptions = Descriptions(settings.encoder) if settings.description_weight else None
 
     def save(self, folder: Path) -> None:
         checkpoints.save(self.encoder, folder)
@@ -113,6 +121,10 @@ class PretrainLearner(Learner):
         figures["iou"] += mask_iou(masks[loss.matched], truth.masks, sizes)
         figures["accuracy"] += (classes[loss.matched, :-1].argmax(1) == truth.classes).tolist()
         figures["token_recall"] += truth.masks[:, scene.token_rows].any(1).tolist()
+        if self.descriptions and len(truth.classes):
+            logits, meant = self.descriptions(ost, scene, truth)
+            total.append(settings.description_weight * mask_loss(logits, meant).mean())
+            figures["described_iou"] += mask_iou(logits, meant, sizes)
         return torch.stack(total).sum()
 
     def _distillation(self, scene: EncodedScene, features: np.ndarray, figures: Figures) -> Tensor:

@@ -88,6 +88,7 @@ class RunFolder:
 def _drop_frozen(models: list[nn.Module], states: list[dict[str, Any]], _: str) -> None:
     """A 7B LLM's own weights would be 14 GB in each checkpoint."""
     for model, state in zip(models, states, strict=False):
-        for name, parameter in model.named_parameters(remove_duplicate=False):
-            if not parameter.requires_grad:
+        learned = {name for name, one in model.named_parameters() if one.requires_grad}
+        for name, _parameter in model.named_parameters(remove_duplicate=False):
+            if name not in learned:  # it is frozen, or a tied weight's second name
                 state.pop(name, None)

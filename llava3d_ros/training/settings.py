@@ -75,6 +75,9 @@ class PretrainSettings(Settings):
     dense_weight: float = setting(
         0.0, "Of teaching every superpoint its object, and not the matched alone.", limits=_WEIGHT
     )
+    description_weight: float = setting(
+        0.0, "Of decoding masks from a class and a colour, as practice for [SEG].", limits=_WEIGHT
+    )
     distillation_weight: float = setting(1.0, "Of the teacher's loss.", limits=_WEIGHT)
     augment: Augmentation = field(
         default_factory=lambda: Augmentation(yaw=180.0, mirror=True, elastic=0.05, color=0.05)
@@ -129,7 +132,7 @@ class TuneSettings(Settings):
         choices=("llava", "words", "random"),
     )
     projector_rate: float = setting(
-        1.0, "The visual projector's and alignment head's share of the rate.", limits=_WEIGHT
+        1.0, "The projectors' and the alignment head's share of the rate.", limits=_WEIGHT
     )
     mask_weight: float = setting(0.1, "Of the mask loss, beside the text's.", limits=_WEIGHT)
     samples_per_scan: int = setting(8, "Samples that share one reading of a scan.", limits=_COUNT)
@@ -137,6 +140,9 @@ class TuneSettings(Settings):
         0.0,
         "The share of one-object sentences that get the prompt for any number, which a robot uses.",
         limits=_SHARE,
+    )
+    restate: bool = setting(
+        False, 'Put the sentence itself before [SEG], in place of "It is". It suits short ones.'
     )
     augment: Augmentation = field(default_factory=Augmentation)
     schedule: Schedule = field(default_factory=Schedule)

@@ -8,7 +8,8 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -132,7 +133,8 @@ class Trainer:
         for step in self.progress(range(done + 1, steps + 1), self.folder.path.name):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["lr"] = peak * _rate(step, steps, schedule.warmup)
-            micro_batches = [next(batches) for _ in range(accelerator.gradient_accumulation_steps)]
+            # Not a list: Accelerate ends a step as soon as the loader has given its last batch.
+            micro_batches = islice(batches, accelerator.gradient_accumulation_steps)
             self._step(model.train(), optimizer, micro_batches, step, figures)
             figures["seconds"].append(time.monotonic() - since)
             if step % schedule.log_every == 0 or step == steps:
@@ -144,7 +146,7 @@ class Trainer:
         self._export(stage, accelerator.get_state_dict(model))
 
     def _step(
-        self, model: Any, optimizer: Any, micro_batches: Sequence[Any], step: int, figures: Figures
+        self, model: Any, optimizer: Any, micro_batches: Iterable[Any], step: int, figures: Figures
     ) -> None:
         accelerator = self.accelerator
         statistics = _SharedStatistics(model)

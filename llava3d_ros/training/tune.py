@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import peft
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -15,8 +16,11 @@ from llava3d_ros.datasets import Sample, Task
 from llava3d_ros.errors import InputError
 from llava3d_ros.grounding.reply import NOT_FOUND
 from llava3d_ros.model import Cloud, EncodedScene, LanguageConfig, checkpoints, instructions
+from llava3d_ros.model.checkpoints.tensors import refuse
+from llava3d_ros.model.checkpoints.tuning import adapter_tensors
 from llava3d_ros.model.instructions import Parts, Slot
 from llava3d_ros.model.llava3d import Example, Llava3d
+from llava3d_ros.model.llm import with_adapter
 from llava3d_ros.model.sampler import sample_mask
 from llava3d_ros.training import projector
 from llava3d_ros.training.augment import augment
@@ -27,7 +31,7 @@ from llava3d_ros.training.trainer import Examples, Figures, Learner
 from llava3d_ros.training.views import View, Views, open_views
 
 _SPOKEN = (Task.QUESTION, Task.CAPTION)
-_WORD_SCANS = 200
+_WORD_SCANS = 100
 """How many scans the projector is fitted to words on."""
 
 
@@ -100,6 +104,7 @@ class Tuning:
                 precision=settings.llm_precision,
                 base_model=settings.language.base_model if moved else "",
             )
+            _let_seg_learn(model)
         else:
             model = Llava3d.untuned(
                 checkpoints.load_encoder(settings.encoder),
@@ -111,6 +116,17 @@ class Tuning:
         if settings.token_count:
             model.encoder.config = replace(model.encoder.config, token_count=settings.token_count)
         return TuneLearner(model, settings, self.training)
+
+
+def _let_seg_learn(model: Llava3d) -> None:
+    """The released adapter has no rows for [SEG], since its authors tuned both tables whole."""
+    adapter, learned = model.llm.active_peft_config, adapter_tensors(model.llm)
+    if not adapter.trainable_token_indices:
+        seg_id = model.tokenizer.seg_id
+        model.llm = with_adapter(model.llm.unload(), adapter.r, adapter.lora_alpha, seg_id)
+        fresh = adapter_tensors(model.llm)
+        refuse(learned.keys() - fresh.keys(), "The adapter has weights beyond the linear layers")
+        peft.set_peft_model_state_dict(model.llm, fresh | learned)
 
 
 class TuneLearner(Learner):
@@ -136,8 +152,7 @@ class TuneLearner(Learner):
             projector.fit_to_words(self.model, ((one.view, one.samples) for one in examples))
 
     def relative_rate(self, parameter_name: str) -> float:
-        visual = "visual_projector" in parameter_name or "alignment_head" in parameter_name
-        return self._settings.projector_rate if visual else 1.0
+        return self._settings.projector_rate if ".connector." in parameter_name else 1.0
 
     def save(self, folder: Path) -> None:
         checkpoints.save(self.model, folder)
@@ -195,7 +210,8 @@ class TuneLearner(Learner):
             return _Lesson(Example(scene, asked, self._spoken(NOT_FOUND.text)), topic)
         owners = view.owners[scene.cloud.superpoint_ids.cpu().numpy()]
         mask = torch.as_tensor(np.isin(owners, sample.targets)[None], device=device)
-        return _Lesson(Example(scene, asked, [*self._spoken("It is"), Slot.SEG, "."]), topic, mask)
+        lead = self._spoken(sample.text if self._settings.restate else "It is")
+        return _Lesson(Example(scene, asked, [*lead, Slot.SEG, "."]), topic, mask)
 
     def _spoken(self, text: str) -> Parts:
         """After "ASSISTANT:" comes a space, which SentencePiece adds by itself."""

@@ -14,9 +14,10 @@ pretrain:
     token_count: 32
   teacher: {model: facebook/dinov2-small, image_size: 224, layer: 3, standardize: true}
   dense_weight: 1.0
+  description_weight: 3.0
   augment: {scale: 0.1, dropout: 0.6, elastic: 0.02, color: 0.03}
   schedule:
-    epochs: 8
+    epochs: 10
     batch_size: 1
     learning_rate: 2.0e-3
     log_every: 50
@@ -37,6 +38,7 @@ tune:
   projector_rate: 0.2
   samples_per_scan: 17
   any_number: 1.0
+  restate: true
   augment: {scale: 0.05, dropout: 0.0}
   schedule:
     batch_size: 1
