@@ -16,6 +16,7 @@ demo: install
 	$(BIN)/llava3d demo
 
 test: lint
+	scripts/install-system-packages $(PYTHON) --java
 	$(BIN)/pytest
 
 lint: install

@@ -68,18 +68,39 @@ class Assistant:
         return self._finish(listing, None)
 
     def ask(
-        self, question: str, *, asker: Viewpoint | None = None, on_text: OnText | None = None
+        self,
+        question: str,
+        *,
+        asker: Viewpoint | None = None,
+        situation: str = "",
+        on_text: OnText | None = None,
     ) -> Reply:
-        """`on_text` gets each piece of the answer as it is written, and may raise to cancel."""
+        """`situation` says in words where the asker is, for the engine's language model.
+
+        `on_text` gets each piece of the answer as it is written, and may raise to cancel.
+        """
         check_text(question)
-        return self._serve(lambda prepared, stream: prepared.ask(question, asker, stream), on_text)
+        check_text(situation + question)
+        return self._serve(
+            lambda prepared, stream: prepared.ask(question, asker, stream, situation), on_text
+        )
 
     def segment(
-        self, text: str, *, asker: Viewpoint | None = None, on_text: OnText | None = None
+        self,
+        text: str,
+        *,
+        asker: Viewpoint | None = None,
+        single: bool = False,
+        on_text: OnText | None = None,
     ) -> Reply:
-        """The objects that `text` refers to: one, several, or none."""
+        """The objects that `text` refers to: one, several, or none.
+
+        `single` tells the engine that exactly one is meant, as in ScanRefer.
+        """
         check_text(text)
-        return self._serve(lambda prepared, stream: prepared.segment(text, asker, stream), on_text)
+        return self._serve(
+            lambda prepared, stream: prepared.segment(text, asker, stream, single), on_text
+        )
 
     def caption(self, prompt: VisualPrompt, *, on_text: OnText | None = None) -> Reply:
         """The object that a `Click`, `Box` or `Mask` points at, and words for it."""

@@ -11,5 +11,5 @@ def require(module: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"{error.name} is not installed. Run: pip install 'llava3d-ros[eval]'"
+            f"{error.name} is not installed. In the repository, run: pip install '.[eval]'"
         ) from error

@@ -50,12 +50,12 @@ def predict(
 
 
 def _reply(assistant: Assistant, sample: Sample) -> Prediction:
-    request = assistant.ask if sample.task is Task.QUESTION else assistant.segment
-    # The situation comes as words or as a pose, since an engine may put the pose into words.
-    if sample.asker:
-        reply = request(sample.text, asker=sample.asker)
+    if sample.task is Task.QUESTION:
+        # The situation comes as words or as a pose, since an engine may put the pose into words.
+        situation = "" if sample.asker else sample.situation
+        reply = assistant.ask(sample.text, asker=sample.asker, situation=situation)
     else:
-        reply = request(f"{sample.situation} {sample.text}".strip())
+        reply = assistant.segment(sample.text, asker=sample.asker, single=sample.task is Task.REFER)
     return Prediction(sample.id, reply.text, tuple(map(Found.from_object, reply.objects)))
 
 

@@ -14,7 +14,7 @@ _FIELDS = {  # PCL's PointXYZRGBL
     "x": (0, PointField.FLOAT32),
     "y": (4, PointField.FLOAT32),
     "z": (8, PointField.FLOAT32),
-    "rgb": (16, PointField.FLOAT32),
+    "rgba": (16, PointField.UINT32),
     "label": (20, PointField.UINT32),
 }
 
@@ -32,7 +32,7 @@ def cloud_message(
     names = ["x", "y", "z"]
     if rgb is not None:
         rows[:, 16:19], rows[:, 19] = rgb[:, ::-1], 255
-        names.append("rgb")
+        names.append("rgba")
     if labels is not None:
         rows.view("<u4")[:, 5] = labels
         names.append("label")

@@ -8,6 +8,9 @@ from scipy.sparse import csr_array
 
 from llava3d_ros.scene.frame import transform
 from llava3d_ros.scene.keyframes import Keyframe
+from llava3d_ros.scene.scene import BLOCK, Scene
+
+_NEAREST_VIEWS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,23 @@ class Projection:
         agrees = np.abs(measured - z) < 0.03 + 0.015 * z
         return cls(rows[agrees], pixels[agrees] / size)
 
+    @classmethod
+    def of_scene(cls, scene: Scene, keyframe: Keyframe) -> "Projection":
+        """As `of(scene.xyz, keyframe)`, at a cost that does not grow with the rest of the home."""
+        camera = keyframe.camera
+        centers, rows_by_block = scene.blocks
+        x, y, z = transform(np.linalg.inv(keyframe.T_world_camera), centers).T
+        # A block's points are within one side of its centre.
+        across = max(camera.cx, camera.width - camera.cx) / camera.fx
+        down = max(camera.cy, camera.height - camera.cy) / camera.fy
+        near = (z > -BLOCK) & (z < keyframe.depth().max() * 0.00102 + BLOCK)
+        near &= (np.abs(x) - BLOCK < (z + BLOCK) * across) & (
+            np.abs(y) - BLOCK < (z + BLOCK) * down
+        )
+        rows = np.sort(rows_by_block[np.flatnonzero(near)].indices)
+        inner = cls.of(scene.xyz[rows], keyframe)
+        return cls(rows[inner.rows], inner.uv)
+
     def pixels(self, height: int, width: int) -> np.ndarray:
         """Each point's flat index (V,) in a map of this size that covers the whole picture."""
         column = np.minimum((self.uv[:, 0] * width).astype(np.int64), width - 1)
@@ -62,10 +82,13 @@ class Projection:
 def best_view(xyz: np.ndarray, keyframes: Sequence[Keyframe]) -> Keyframe | None:
     """The keyframe that shows the most of these points, and of such, the nearest."""
     sample = xyz[:: 1 + len(xyz) // 500]
-
-    def merit(keyframe: Keyframe) -> float:
-        distance = np.linalg.norm(sample.mean(axis=0) - keyframe.T_world_camera[:3, 3])
-        return len(Projection.of(sample, keyframe).rows) / max(1.0, float(distance)) ** 0.5
-
-    best = max(keyframes, key=merit, default=None)
-    return best if best and merit(best) > 0 else None
+    eyes = np.array([keyframe.T_world_camera[:3, 3] for keyframe in keyframes]).reshape(-1, 3)
+    distances = np.linalg.norm(eyes - sample.mean(axis=0), axis=1).clip(1)
+    best, most = None, 0.0
+    for index in np.argsort(distances, kind="stable")[:_NEAREST_VIEWS].tolist():
+        if most >= len(sample) / distances[index] ** 0.5:
+            break  # no view from this far can do better
+        merit = len(Projection.of(sample, keyframes[index]).rows) / distances[index] ** 0.5
+        if merit > most:
+            best, most = keyframes[index], merit
+    return best

@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial import cKDTree
 
 from llava3d_ros.scene.frame import transform
 from llava3d_ros.scene.free_space import FreeSpace
 from llava3d_ros.scene.keyframes import Keyframe
 from llava3d_ros.scene.upright import floor_height, rotation_to_upright
+from llava3d_ros.scene.voxels import unpack, voxel_keys
+
+BLOCK = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +69,13 @@ class Scene:
     def tree(self) -> cKDTree:
         """For nearest-point queries on `xyz`."""
         return cKDTree(self.xyz, balanced_tree=False, compact_nodes=False)
+
+    @cached_property
+    def blocks(self) -> tuple[np.ndarray, csr_array]:
+        """The centres (B, 3) of the cubes of side `BLOCK` that hold points, and each one's rows."""
+        keys, block = np.unique(voxel_keys(self.xyz, BLOCK), return_inverse=True)
+        members = np.ones(len(self), bool), (block, np.arange(len(self)))
+        return (unpack(keys) + 0.5) * BLOCK, csr_array(members, shape=(len(keys), len(self)))
 
     @cached_property
     def T_upright_world(self) -> np.ndarray:

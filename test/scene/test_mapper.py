@@ -73,6 +73,12 @@ def test_lifting_a_mask_marks_its_object_and_nothing_behind_it(scene):
     assert inside(scene.xyz[marked], RED_BOX[0], 0.06).mean() > 0.95
 
 
+def test_culling_by_blocks_loses_no_point(scene):
+    for keyframe in scene.keyframes:
+        culled, plain = Projection.of_scene(scene, keyframe), Projection.of(scene.xyz, keyframe)
+        np.testing.assert_array_equal(culled.rows, plain.rows)
+
+
 def test_free_space_is_what_was_seen_through(scene):
     places = {
         "in the open": ([0.5, 0.0, 1.0], True),

@@ -143,7 +143,7 @@ def test_a_labelled_cloud_is_laid_out_as_pcl_does():
         "x": 0,
         "y": 4,
         "z": 8,
-        "rgb": 16,
+        "rgba": 16,
         "label": 20,
     }
 

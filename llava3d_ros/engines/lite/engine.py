@@ -111,7 +111,7 @@ class LiteEngine:
         patches = Patches.of(scene)
         eyes = [(scene.T_upright_world @ each.T_world_camera)[:3, 3] for each in keyframes]
         views = [
-            (Projection.of(scene.xyz, keyframe), self._outlines[keyframe.id], eye)
+            (Projection.of_scene(scene, keyframe), self._outlines[keyframe.id], eye)
             for keyframe, eye in zip(keyframes, eyes, strict=True)
         ]
         found = select_instances(patches, propose(patches, views), namer)

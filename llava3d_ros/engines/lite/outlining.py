@@ -35,7 +35,7 @@ def outline_keyframe(
     scene: Scene,
     keyframe: Keyframe,
 ) -> Outlines:
-    image, projection = keyframe.color(), Projection.of(scene.xyz, keyframe)
+    image, projection = keyframe.color(), Projection.of_scene(scene, keyframe)
     features, encoded = embedding_model.dense_features(image), mask_model.encode(image)
     masks, quality = [np.empty((0, MASK_SIZE**2), bool)], [np.empty(0, np.float32)]
 

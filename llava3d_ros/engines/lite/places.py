@@ -25,7 +25,8 @@ def describe_place(
     words, landmarks, best = _height(shape), [], 0.1
     for row in np.flatnonzero(catalog.things >= _LANDMARK).tolist():
         other, found = catalog.shapes[row], catalog.objects[row]
-        if found.label == label or shape.gap(other) > 1.5:
+        apart = np.abs(shape.center - other.center) - (shape.size.max() + other.size.max())
+        if found.label == label or apart.max() > 1.5 or shape.gap(other) > 1.5:
             continue
         if np.isin(found.indices, indices, assume_unique=True).mean() > 0.5:
             continue  # one of its own parts

@@ -42,13 +42,19 @@ class PreparedLite:
     def state(self) -> EngineState:
         return self.saved
 
-    def ask(self, question: str, asker: Viewpoint | None, on_text: OnText | None) -> Reply:
-        return Answerer(self.catalog, self.models, self.views, asker, on_text).answer(question)
+    def ask(
+        self, question: str, asker: Viewpoint | None, on_text: OnText | None, situation: str = ""
+    ) -> Reply:
+        return Answerer(self.catalog, self.models, self.views, asker, on_text).answer(
+            question, situation
+        )
 
-    def segment(self, text: str, asker: Viewpoint | None, on_text: OnText | None) -> Reply:
+    def segment(
+        self, text: str, asker: Viewpoint | None, on_text: OnText | None, single: bool = False
+    ) -> Reply:
         vocabulary = self.catalog.namer.vocabulary
         phrase = parse(text, vocabulary)
-        matches = Referrer(self.catalog, asker).find(phrase)
+        matches = Referrer(self.catalog, asker).find(phrase)[: 1 if single else None]
         if not matches:
             return NOT_FOUND
         objects = [replace(self.catalog.objects[m.index], score=m.score) for m in matches]

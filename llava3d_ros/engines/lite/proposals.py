@@ -120,8 +120,8 @@ class _LiftedMasks:
                 continue
             members = np.array([seed])
             for _ in range(4):
-                patches, seen = self._vote(members)
-                grown, overlaps, shown = self._best_match_in_each_view(patches, seen)
+                patches = self._vote(members)
+                grown, overlaps, shown = self._best_match_in_each_view(patches, members)
                 agreeing = overlaps > _AGREES
                 if not agreeing.any() or np.array_equal(grown[agreeing], members):
                     break
@@ -141,16 +141,19 @@ class _LiftedMasks:
             embedding = weights @ self._embeddings[members] / weights.sum()
             yield Proposal(patches, embedding.astype(np.float32), float(agreement))
 
-    def _vote(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The patches that half of the views showing them include, and all that the views show."""
+    def _vote(self, members: np.ndarray) -> np.ndarray:
+        """The patches that half of the views showing them include."""
         patches, votes = np.unique(_entries(self._masks, members)[1], return_counts=True)
-        seen = np.bincount(
-            _entries(self._shown, self._view[members])[1], minlength=len(self._sizes)
-        )
-        return patches[2 * votes >= seen[patches]], seen > 0
+        return patches[2 * votes >= self._times_shown(patches, self._view[members])]
+
+    def _times_shown(self, patches: np.ndarray, views: np.ndarray) -> np.ndarray:
+        chosen = np.zeros(len(self._eyes), bool)
+        chosen[views] = True
+        patch, view = _entries(self._shown_by_patch, patches)
+        return np.bincount(patch, chosen[view], len(patches))
 
     def _best_match_in_each_view(
-        self, patches: np.ndarray, seen: np.ndarray
+        self, patches: np.ndarray, members: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Masks, their IoU with `patches` where both are seen, and the points each view shows."""
         sizes = self._sizes[patches]
@@ -161,7 +164,8 @@ class _LiftedMasks:
         rivals = np.flatnonzero(shared > 0.25 * shown[self._view])
         rival, patch = _entries(self._masks, rivals)
         whole = np.bincount(rival, self._sizes[patch], len(rivals))
-        judged = np.bincount(rival, self._sizes[patch] * seen[patch], len(rivals))
+        seen = self._times_shown(patch, self._view[members]) > 0
+        judged = np.bincount(rival, self._sizes[patch] * seen, len(rivals))
         shared, view = shared[rivals], self._view[rivals]
         overlaps = shared / (shown[view] + judged - shared)
         # A sliver in common says little: two things agree on any corner that neither ends in.

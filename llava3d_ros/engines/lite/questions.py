@@ -63,7 +63,7 @@ class Answerer:
         self._catalog, self._models, self._views, self._on_text = catalog, models, views, on_text
         self._referrer = Referrer(catalog, asker)
 
-    def answer(self, question: str) -> Reply:
+    def answer(self, question: str, situation: str) -> Reply:
         words = " ".join(word for word in tokenize(question) if word not in ".;!?")
         words = re.sub(_POLITENESS, "", words)
         try:
@@ -71,7 +71,7 @@ class Answerer:
                 form = re.fullmatch(pattern, words)
                 if form and (reply := getattr(self, f"_{method}")(*form.groups())):
                     return reply
-            return self._look(question, words)
+            return self._look(f"{situation} {question}".lstrip(), words)
         except _Missing as missing:
             return Reply(f"I cannot find the {missing}.")
 

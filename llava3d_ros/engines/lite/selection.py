@@ -12,7 +12,7 @@ from llava3d_ros.grounding.objects import clusters
 from llava3d_ros.grounding.shapes import oriented_size
 
 _MIN_SCORE = 0.02
-_TOUCH = 0.15
+_TOUCH, _FLAT = 0.15, 0.025  # metres
 # Times its kind's usual size, beyond which a merger is two things.
 _LARGEST_OF_ONE_SURFACE, _LARGEST, _LARGEST_OF_PARTS, _LARGEST_OF_STACKED = 2.5, 1.7, 1.35, 1.2
 _FURNITURE, _ANY_SIZE = 0.7, 3.0  # metres
@@ -88,9 +88,11 @@ def name_instances(patches: Patches, instances: Sequence[Instance], namer: Namer
 
 
 def _stacked(a: np.ndarray, b: np.ndarray) -> bool:
-    """A seat and a backrest are at different heights, while two chairs are at the same."""
+    """A backrest is over its seat, while two chairs are side by side. Both are bounds (2, 3)."""
     shared = min(a[1, 2], b[1, 2]) - max(a[0, 2], b[0, 2])
-    return bool(shared < 0.5 * (max(a[1, 2], b[1, 2]) - min(a[0, 2], b[0, 2])))
+    height = max(a[1, 2], b[1, 2]) - min(a[0, 2], b[0, 2])
+    apart = np.linalg.norm((a - b).mean(axis=0)[:2])
+    return bool(shared < 0.5 * height and apart < 0.55 * np.ptp([a, b], axis=1)[:, :2].max())
 
 
 class _Chosen:
@@ -149,13 +151,22 @@ class _Chosen:
         if self._is_small(old):
             alike = old.kind == new.kind and new.score > 0.6 * old.score
             return _LARGEST if overlaps else _LARGEST_OF_STACKED * (stacked and alike)
-        if self._main_superpoint(new) == self._main_superpoint(old):
+        if self._share_a_plane(new, old):
             return _LARGEST_OF_ONE_SURFACE
         if overlaps:
             return _LARGEST
         if self._is_part(new) or self._is_part(old) or new.length < 0.6 * old.length:
             return _LARGEST_OF_PARTS
         return _LARGEST_OF_STACKED * stacked
+
+    def _share_a_plane(self, a: Instance, b: Instance) -> bool:
+        """Two views of a long table are mostly one flat superpoint."""
+        main = self._main_superpoint(a)
+        if main != self._main_superpoint(b):
+            return False
+        members = np.concatenate([a.patches, b.patches])
+        centers = self._patches.centers[members[self._patches.superpoints[members] == main]]
+        return bool(np.linalg.eigvalsh(np.cov(centers.T))[0] < _FLAT**2)
 
     def _main_superpoint(self, instance: Instance) -> int:
         superpoints, slot = np.unique(

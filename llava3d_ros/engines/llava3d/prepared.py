@@ -15,6 +15,7 @@ from llava3d_ros.engines.llava3d.scan import Scan
 from llava3d_ros.engines.llava3d.situation import describe_situation
 from llava3d_ros.engines.settings import Llava3dSettings
 from llava3d_ros.grounding.objects import IdTracker, make_object
+from llava3d_ros.grounding.picking import pick
 from llava3d_ros.grounding.prompts import Click, VisualPrompt
 from llava3d_ros.grounding.reply import NOT_FOUND, Reply, Role, SceneObject
 from llava3d_ros.grounding.viewpoint import Viewpoint
@@ -50,12 +51,14 @@ class PreparedLlava3d:
         if len(regions.rooms) == 1:
             self._dialogue(regions.rooms[0])
 
-    def ask(self, question: str, asker: Viewpoint | None, on_text: OnText | None) -> Reply:
+    def ask(
+        self, question: str, asker: Viewpoint | None, on_text: OnText | None, situation: str = ""
+    ) -> Reply:
         if asker:
             region = self._regions.around(self._in_scan(asker.position)[:2])
-            situation = describe_situation(self.scene, self.objects, asker)
+            situation = situation or describe_situation(self.scene, self.objects, asker)
         else:
-            region, situation = self._room_named_in(question), ""
+            region = self._room_named_in(f"{situation} {question}")
         answer = self._answer(region, instructions.question(question, situation), on_text)
         objects = [
             replace(one, role=Role.IN_QUESTION if _names(question, one) else Role.NOT_IN_QUESTION)
@@ -69,8 +72,7 @@ class PreparedLlava3d:
         if not isinstance(prompt, Click):
             target, sample = self._object_at(rows, 1.0), self._sample_mask(region, rows)
         else:
-            under, _ = best_match(self.scene, rows, self.objects)
-            surface = np.flatnonzero(self.scene.superpoints == self.scene.superpoints[rows[0]])
+            under, surface = pick(self.scene, prompt, self.objects)
             target = under or self._object_at(surface, 1.0)
             if under and self._settings.click == "instance":
                 sample = self._sample_mask(region, under.indices)
@@ -78,11 +80,13 @@ class PreparedLlava3d:
                 sample = self._sample_click(region, prompt)
         return Reply(self._answer(region, instructions.caption(), on_text, sample).text, (target,))
 
-    def segment(self, text: str, asker: Viewpoint | None, on_text: OnText | None) -> Reply:
+    def segment(
+        self, text: str, asker: Viewpoint | None, on_text: OnText | None, single: bool = False
+    ) -> Reply:
         # Other descriptions were tuned on with no situation, whose landmarks would only mislead.
         if asker and _FIRST_PERSON.search(text):
             text = f"{describe_situation(self.scene, self.objects, asker)} {text}".lstrip()
-        instruction = instructions.segmentation(text)
+        instruction = instructions.segmentation(text, any_number=not single)
         # The words depend on the mask, so none are streamed; the request can still be cancelled.
         on_step = (lambda _: on_text("")) if on_text else None
 
