@@ -1,12 +1,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import open3d as o3d
 import pytest
 from PIL import Image
 
-from llava3d_ros import load_scene
+from llava3d_ros import __version__, load_scene
 from llava3d_ros.cli import main
 
 HEAVY = {"numpy", "torch", "open3d", "transformers", "rclpy", "scipy", "numba"}
@@ -17,6 +18,11 @@ def imported_by(*arguments):
     # The ROS wheels restart Python, and the flag goes with it.
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_the_installed_command_runs_from_any_folder(tmp_path):
+    command = [Path(sys.executable).with_name("llava3d"), "--version"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == __version__
 
 
 def test_help_loads_no_heavy_library():

@@ -1,6 +1,7 @@
 """Runs nodes as child processes, where `ros2 launch` is not at hand. No ROS is imported here."""
 
 import importlib.util
+import json
 import os
 import random
 import signal
@@ -10,8 +11,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
-
-import yaml
 
 from llava3d_ros.errors import InputError, NodeFailed
 
@@ -52,10 +51,10 @@ class NodeProcesses:
     ) -> subprocess.Popen[bytes]:
         command = [sys.executable, "-m", f"llava3d_ros.nodes.{name}", "--ros-args", *ros_args]
         if parameters:
-            # Quoted in a file, so that ROS reads a folder called 2024 or "yes" as text.
+            # JSON is YAML with all text quoted, so that a folder called 2024 stays text.
             path = Path(self._folder.name, f"{name}.yaml")
             document = {"/**": {"ros__parameters": dict(parameters)}}
-            path.write_text(yaml.dump(document, Dumper=_QuotingDumper, width=sys.maxsize))
+            path.write_text(json.dumps(document, ensure_ascii=False), "utf-8")
             command += ["--params-file", str(path)]
         self.running[name] = subprocess.Popen(command, stdout=self._output, stderr=self._output)
         return self.running[name]
@@ -73,8 +72,3 @@ class NodeProcesses:
         except subprocess.TimeoutExpired:
             process.kill()
             return process.wait()
-
-
-class _QuotingDumper(yaml.SafeDumper):
-    def choose_scalar_style(self) -> str:
-        return '"' if self.event.tag.endswith(":str") else super().choose_scalar_style()

@@ -19,9 +19,9 @@ def point_at(scene, pixel):
     return keyframe.camera.unproject(keyframe.depth() / 1000)[pixel[::-1]]
 
 
-def covers(scene, objects, pixel):
+def covers(scene, objects, point):
     points = scene.xyz[np.concatenate([found.indices for found in objects])]
-    return np.linalg.norm(points - point_at(scene, pixel), axis=1).min() < 0.05
+    return np.linalg.norm(points - point, axis=1).min() < 0.05
 
 
 def counting(counts):
@@ -35,22 +35,22 @@ def counting(counts):
 def test_the_motorcycle_is_found_whole(garage_assistant, garage):
     reply = garage_assistant.segment("the motorcycle")
     assert [found.label for found in reply.objects] == ["motorcycle"]
-    assert covers(garage, reply.objects, TANK)
-    assert covers(garage, reply.objects, BACK_WHEEL)
-    assert not covers(garage, reply.objects, FLOOR)
-    assert not covers(garage, reply.objects, BOX_ON_SHELF)
+    assert covers(garage, reply.objects, point_at(garage, TANK))
+    assert covers(garage, reply.objects, point_at(garage, BACK_WHEEL))
+    assert not covers(garage, reply.objects, point_at(garage, FLOOR))
+    assert not covers(garage, reply.objects, point_at(garage, BOX_ON_SHELF))
 
 
 def test_a_plural_gives_several(garage_assistant, garage):
     boxes = garage_assistant.segment("the cardboard boxes").objects
     assert len(boxes) > 1
-    assert covers(garage, boxes, BOX_ON_SHELF)
-    assert not covers(garage, boxes, TANK)
+    assert covers(garage, boxes, point_at(garage, BOX_ON_SHELF))
+    assert not covers(garage, boxes, point_at(garage, TANK))
 
 
 def test_a_word_outside_the_vocabulary_is_found(garage_assistant, garage):
     (lamp,) = garage_assistant.segment("the headlight").objects
-    assert covers(garage, [lamp], (535, 155))
+    assert covers(garage, [lamp], point_at(garage, (535, 155)))
     assert lamp.size.max() < 0.5
 
 
@@ -147,14 +147,8 @@ def test_a_bare_cloud_is_rendered_and_no_colour_is_invented(garage):
     mapper.integrate(CloudFrame(garage.xyz, garage.rgb, None))
     assistant = Assistant()
     assistant.set_scene(replace(mapper.snapshot(), up=garage.up))
-    assert covers_bare(assistant, garage)
+    assert covers(
+        assistant.scene, assistant.segment("the motorcycle").objects, point_at(garage, TANK)
+    )
     assistant.set_scene(replace(assistant.prepared_scene(), has_color=False))
     assert "no colour" in assistant.ask("What colour is the motorcycle?").text
-
-
-def covers_bare(assistant, garage):
-    (found,) = assistant.segment("the motorcycle").objects
-    return (
-        np.linalg.norm(assistant.scene.xyz[found.indices] - point_at(garage, TANK), axis=1).min()
-        < 0.05
-    )

@@ -57,6 +57,22 @@ def test_it_answers_and_streams(start, beams):
     assert beams > 1 or len(pieces) > 1
 
 
+def test_the_papers_other_prompts_can_be_reached(assistant, monkeypatch):
+    prompts, answer = [], Dialogue.answer
+
+    def recording(dialogue, instruction, *rest):
+        prompts.append("".join(instruction.parts))
+        return answer(dialogue, instruction, *rest)
+
+    monkeypatch.setattr(Dialogue, "answer", recording)
+    assistant.ask("Why?", situation="I face a sink.")
+    assistant.segment("the table", single=True)
+    assert prompts[0].endswith(
+        "I face a sink. Why? Answer the question using a single word or phrase."
+    )
+    assert prompts[1].endswith("\nthe table")
+
+
 def test_the_askers_pose_reaches_the_model(assistant):
     assert assistant.ask(QUESTION, asker=Viewpoint(**ASKER)).text == "blue"
 

@@ -9,6 +9,7 @@ from rclpy.qos import qos_profile_sensor_data
 from ros_harness import running
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
+from benchmarks import live_mapping
 from llava3d_ros import RequestError, load_scene
 from llava3d_ros.errors import ErrorCode
 from llava3d_ros.nodes import qos
@@ -73,6 +74,11 @@ def test_a_best_effort_camera_is_heard_and_its_bad_messages_are_counted():
 
         robot.wait_until(both_kinds_arrived, "frames to be fused and counted")
         assert not robot.scene("mapper").has_color
+
+
+def test_the_rate_benchmark_counts_every_frame():
+    result = live_mapping.measure(sweep(), rate=10, seconds=3, with_assistant=False)["alone"]
+    assert (result["sent"], result["dropped"]) == (30, 0)
 
 
 @pytest.mark.parametrize(

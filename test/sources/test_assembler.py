@@ -71,12 +71,12 @@ def test_depth_waits_for_its_transform_and_colour(rig):
     buffer, assembler = rig
     seen = view(pose(0))
     assembler.add_reading(image_message(header("depth", 5), seen.depth), now=0)
-    assert list(assembler.frames(0.1)) == []
+    assert list(assembler.frames(3.1)) == []  # Fast DDS resends after 3 s
     tell(buffer, "map", "depth", 5, pose(0))
     assembler.add_color(image_message(header("depth", 4.9), view(pose(3)).color))
-    assert list(assembler.frames(0.2)) == []
+    assert list(assembler.frames(3.2)) == []
     assembler.add_color(image_message(header("depth", 5), seen.color))
-    (frame,) = assembler.frames(0.3)
+    (frame,) = assembler.frames(3.3)
     np.testing.assert_array_equal(frame.color, seen.color)
     np.testing.assert_allclose(frame.T_world_camera, pose(0), atol=1e-9)
 
