@@ -8,7 +8,7 @@
     min_range: 0.2
     # Readings further than this, in metres, are too noisy to fuse.
     max_range: 6.0
-    # Depth units in a metre. 0 takes it from the encoding or the folder's layout.
+    # Units in a metre, of depth or of a cloud file. 0 takes the format's usual unit.
     depth_scale: 0.0
     # The world's axis against gravity; auto finds it from the floor. One of: auto, +x, +y, +z, -x,
     # -y, -z.

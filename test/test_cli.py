@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import open3d as o3d
@@ -9,6 +10,7 @@ from PIL import Image
 
 from llava3d_ros import __version__, load_scene
 from llava3d_ros.cli import main
+from llava3d_ros.scene.file import write_scene
 
 HEAVY = {"numpy", "torch", "open3d", "transformers", "rclpy", "scipy", "numba"}
 
@@ -50,6 +52,21 @@ def test_segment_prints_json_and_writes_points_and_a_picture(garage_file, tmp_pa
     labels = o3d.t.io.read_point_cloud(str(ply)).point.label.numpy().ravel().tolist()
     assert labels == [motorcycle["id"]] * motorcycle["point_count"]
     assert Image.open(png).width > 1000
+
+
+def test_a_refused_request_has_its_line_and_the_rest_are_served(garage_assistant, tmp_path, capfd):
+    # With no keyframe, no camera can stand in for the asker.
+    write_scene(
+        replace(garage_assistant.prepared_scene(), keyframes=()), path := tmp_path / "garage.scene"
+    )
+    ply = tmp_path / "none.ply"
+    assert (
+        main(["segment", str(path), "the nearest wheel", "a sofa", "--json", "-o", str(ply)]) == 1
+    )
+    refused, served = map(json.loads, capfd.readouterr().out.splitlines())
+    assert (refused["error_code"], served["objects"]) == (3, [])
+    assert main(["ask", str(ply), "Anything?"]) == 1
+    assert "no points" in capfd.readouterr().err
 
 
 def test_map_saves_a_prepared_scene(tmp_path, capfd):

@@ -36,6 +36,7 @@ def _demo(arguments: argparse.Namespace) -> None:
     from llava3d_ros.nodes.processes import NodeProcesses, stay_on_this_machine
 
     for_mapper, for_assistant, for_player = chosen_settings(arguments)
+    for_mapper.pop("depth_scale", None)  # the player has already made it millimetres
     arguments.output.mkdir(parents=True, exist_ok=True)
     stay_on_this_machine()
     exit_on_sigterm()

@@ -16,7 +16,7 @@ def add_command(
     commands: Any,
     name: str,
     summary: str,
-    run: Callable[[argparse.Namespace], None],
+    run: Callable[[argparse.Namespace], int | None],
     *groups: Settings,
 ) -> argparse.ArgumentParser:
     """A command that takes `--set` for each setting in `groups`, and lists them in its help."""

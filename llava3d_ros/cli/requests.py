@@ -2,13 +2,14 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llava3d_ros.cli.mapping import add_scene_command, open_scene
 from llava3d_ros.cli.options import output_file
-from llava3d_ros.errors import InputError
+from llava3d_ros.errors import InputError, RequestError
 from llava3d_ros.progress import bars
 
 if TYPE_CHECKING:
@@ -60,8 +61,9 @@ def register(commands: Any) -> None:
         )
 
 
-def _ask_or_segment(arguments: argparse.Namespace) -> None:
+def _ask_or_segment(arguments: argparse.Namespace) -> int:
     from llava3d_ros.assistant import check_text
+    from llava3d_ros.grounding.reply import Reply
     from llava3d_ros.grounding.viewpoint import Viewpoint
 
     for text in arguments.texts:
@@ -75,8 +77,18 @@ def _ask_or_segment(arguments: argparse.Namespace) -> None:
     assistant, scene = open_scene(arguments)
     assistant.set_scene(scene, bars)
     request = getattr(assistant, arguments.method)
-    replies = [_printed(request(text, asker=asker), arguments.json) for text in arguments.texts]
-    _save(replies, "; ".join(arguments.texts), arguments)
+    replies = []
+    for text in arguments.texts:
+        try:
+            replies.append(_printed(request(text, asker=asker), arguments.json))
+        except RequestError as error:  # the other requests have waited for the scene too
+            print(f"llava3d: {text}: {error}", file=sys.stderr)
+            if arguments.json:
+                failure = {"error_code": int(error.code), "error_msg": str(error)}
+                print(json.dumps(Reply("", engine=assistant.settings.engine).to_dict() | failure))
+    if replies:
+        _save(replies, "; ".join(arguments.texts), arguments)
+    return int(len(replies) < len(arguments.texts))
 
 
 def _caption(arguments: argparse.Namespace) -> None:

@@ -63,28 +63,32 @@ def when_seen(stamps: np.ndarray) -> float:
     return float(np.quantile(stamps, 0.75, method="higher"))
 
 
+def place_of(scene: Scene, mask: np.ndarray) -> np.ndarray:
+    """The coarse cells that a mask occupies. Unlike its rows, they hold across revisions."""
+    return np.unique(voxel_keys(scene.xyz[mask], MATCH_CELL))
+
+
 class IdTracker:
     """Gives an object the id that it had in the map's previous revision."""
 
     def __init__(self) -> None:
-        self._map_id = ""
+        self.map_id = ""
         self._cells: dict[int, np.ndarray] = {}
         self._new_ids = itertools.count(1)
 
     def assign(self, scene: Scene, masks: Sequence[np.ndarray]) -> list[int]:
         """One id for each mask (rows of `scene.xyz`). Call it once for each revision."""
-        if scene.map_id != self._map_id:
-            self._map_id, self._cells, self._new_ids = scene.map_id, {}, itertools.count(1)
-        cells = [np.unique(voxel_keys(scene.xyz[mask], MATCH_CELL)) for mask in masks]
+        if scene.map_id != self.map_id:
+            self.map_id, self._cells, self._new_ids = scene.map_id, {}, itertools.count(1)
+        cells = [place_of(scene, mask) for mask in masks]
         inherited = self._match(cells)
         ids = [inherited.get(index) or next(self._new_ids) for index in range(len(masks))]
         self._cells = dict(zip(ids, cells, strict=True))
         return ids
 
-    def resume(self, scene: Scene, masks: Sequence[np.ndarray], ids: Sequence[int]) -> None:
-        """Carry on from objects that were saved with a scene."""
-        cells = [np.unique(voxel_keys(scene.xyz[mask], MATCH_CELL)) for mask in masks]
-        self._map_id, self._cells = scene.map_id, dict(zip(ids, cells, strict=True))
+    def resume(self, map_id: str, places: Sequence[np.ndarray], ids: Sequence[int]) -> None:
+        """Carry on from objects that were saved with a scene, each given by its `place_of`."""
+        self.map_id, self._cells = map_id, dict(zip(ids, places, strict=True))
         self._new_ids = itertools.count(max(ids, default=0) + 1)
 
     def spare_id(self) -> int:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
-_YAWS = np.radians(np.arange(0, 180, 5))
+_YAWS = np.radians(np.arange(0, 180, 2))
 _DIRECTIONS = np.array([np.cos(_YAWS), np.sin(_YAWS)])
 
 

@@ -83,6 +83,8 @@ class SceneFollower:
         self._announced.set()
 
     def _catch_up(self) -> None:
+        if self._status and self._status.map_id != self._attempted[0]:
+            self._keyframes = {}  # so that a loaded scene comes whole, with its engine state
         reply = call(self._mapper, GetScene.Request(known_keyframes=list(self._keyframes)), 30.0)
         if reply is None:
             return

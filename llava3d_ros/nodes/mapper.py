@@ -2,6 +2,7 @@
 
 import threading
 import time
+import traceback
 import uuid
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -99,7 +100,7 @@ class MapperNode(BaseNode):
         self._fuse()
 
     def _fuse(self) -> None:
-        dropped = self._assembler.dropped.total()
+        problems = self._problems()
         for frame in self._assembler.frames(time.monotonic()):
             try:
                 self._mapper.integrate(frame)
@@ -107,13 +108,20 @@ class MapperNode(BaseNode):
                 self._assembler.drop("bad message", str(error))
             else:
                 self._fused, self._last_fused = self._fused + 1, time.monotonic()
-        if self._assembler.dropped.total() > dropped:
+        if self._problems() > problems:
             self.get_logger().warning(self._assembler.problem, throttle_duration_sec=5.0)
+
+    def _problems(self) -> int:
+        return self._assembler.dropped.total() + self._assembler.uncolored
 
     def _revise(self) -> None:
         while True:
             start = time.monotonic()
-            self._announce()
+            try:
+                self._announce()
+            except Exception:  # the map exists only in this process, so the process must live
+                if self.context.ok():
+                    self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30.0)
             # A large map takes long to snapshot, and fusing must keep most of the time.
             time.sleep(max(self._settings.revision_period, 3 * (time.monotonic() - start)))
 
@@ -152,6 +160,7 @@ class MapperNode(BaseNode):
         values: dict[str, object] = {
             "rate": round((self._fused - fused_then) / (now - then), 1),
             "fused": self._fused,
+            "fused with unusable colour": self._assembler.uncolored,
             **{f"dropped: {cause}": count for cause, count in self._assembler.dropped.items()},
             **{f"received: {sensor.topic}": sensor.received for sensor in self._inputs},
             "revision": scene.revision,

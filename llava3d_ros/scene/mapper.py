@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from llava3d_ros.scene.surfaces import NO_SURFACE, PointAverage, Surface, TsdfVo
 from llava3d_ros.scene.upright import find_up
 from llava3d_ros.scene.voxels import MAX_COORDINATE, voxel_keys
 
+_ORIENTATIONS = 500
 _CHANGED_AREA = 0.005
 """Square metres of new or lost surface, in one cell, that are an object and not noise."""
 
@@ -38,6 +40,8 @@ class Mapper:
         self._colored, self._uncolored = TsdfVolume(voxel_size, True), TsdfVolume(voxel_size, False)
         self._scans = PointAverage(voxel_size)
         self._rays = RayLog()
+        self._orientations: deque[np.ndarray] = deque(maxlen=_ORIENTATIONS)
+        self._has_posed_scans = False
         if base is None:
             nothing = NO_SURFACE.xyz, NO_SURFACE.rgb, NO_SURFACE.facing, np.empty(0, np.int32)
             base = Scene(*nothing, has_color=False, frame_id=frame_id, map_id=uuid.uuid4().hex)
@@ -94,7 +98,9 @@ class Mapper:
         footprint = Footprint.of(replace(frame, depth=depth))
         if len(footprint.points) == 0:
             return
-        pose = frame.camera, frame.T_world_camera
+        pose, rotation = (frame.camera, frame.T_world_camera), frame.T_world_camera[:3, :3]
+        if not self._orientations or np.abs(rotation - self._orientations[-1]).max() > 0.15:
+            self._orientations.append(rotation)
         if frame.color is None:
             self._uncolored.integrate(depth, None, *pose)
         elif frame.colored is None:
@@ -122,6 +128,7 @@ class Mapper:
             self._rays.add_hits(cells, frame.stamp)
         if pose is not None:
             self._rays.add_rays(pose[:3, 3], xyz[first])
+            self._has_posed_scans |= not np.allclose(pose, np.eye(4))
 
     def _overlay(self, layers: list[Surface]) -> Surface:
         """Where sources overlap, keep the one with colour, and then the freshest."""
@@ -157,22 +164,21 @@ class Mapper:
             rgb=surface.rgb,
             normals=normals,
             superpoints=compute_superpoints(surface.xyz, surface.rgb, normals),
-            up=self._up(surface.xyz, normals, keyframes),
+            up=self._up(surface.xyz, normals),
             has_color=surface.has_color,
             keyframes=keyframes,
             revision=self._scene.revision + 1,
         )
 
-    def _up(
-        self, xyz: np.ndarray, normals: np.ndarray, keyframes: tuple[Keyframe, ...]
-    ) -> np.ndarray:
-        axis = self.settings.up
-        if axis != "auto":
-            return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis.startswith("-") else 1)
-        if len(self._base) or not len(xyz):
+    def _up(self, xyz: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        if (given := self.settings.up_vector) is not None:
+            return np.array(given)
+        with self._fusing:
+            rotations = np.reshape(self._orientations, (-1, 3, 3))
+        # A lidar does not tell how it is held, and whatever posed it follows REP 105.
+        if len(self._base) or not len(xyz) or (self._has_posed_scans and not len(rotations)):
             return self._base.up
-        rotations = np.array([keyframe.T_world_camera[:3, :3] for keyframe in keyframes])
-        return find_up(xyz, normals, rotations.reshape(-1, 3, 3))
+        return find_up(xyz, normals, rotations)
 
 
 def _check_extent(xyz: np.ndarray) -> None:

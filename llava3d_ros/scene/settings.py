@@ -17,7 +17,7 @@ class MapSettings(Settings):
     )
     depth_scale: float = setting(
         0.0,
-        "Depth units in a metre. 0 takes it from the encoding or the folder's layout.",
+        "Units in a metre, of depth or of a cloud file. 0 takes the format's usual unit.",
         limits=(0.0, 1e6),
     )
     up: str = setting(
@@ -26,6 +26,12 @@ class MapSettings(Settings):
         # Signed, because ROS reads a bare y in YAML as true.
         choices=("auto", "+x", "+y", "+z", "-x", "-y", "-z"),
     )
+
+    @property
+    def up_vector(self) -> tuple[float, ...] | None:
+        if self.up == "auto":
+            return None
+        return tuple(float(f"{self.up[0]}1") if axis == self.up[1] else 0.0 for axis in "xyz")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,6 +14,8 @@ UNCOLORED = 160
 
 _BLOCK = 8
 _TRUNCATION_VOXELS = 3.0
+_SHIFT = np.array([0.00031, 0.00017, 0.00023], np.float32)
+"""Open3D loses a surface that lies exactly on its grid, as a simulator's walls do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,8 @@ class TsdfVolume:
 
     def __init__(self, voxel_size: float, has_color: bool) -> None:
         self._voxel_size, self._has_color = voxel_size, has_color
-        channels = {"tsdf": 1, "weight": 1, "color": 3} if has_color else {"tsdf": 1, "weight": 1}
+        # With no colour channel, Open3D raises when its blocks hold no surface.
+        channels = {"tsdf": 1, "weight": 1, "color": 3}
         self._grid = o3d.t.geometry.VoxelBlockGrid(
             attr_names=list(channels),
             attr_dtypes=[o3d.core.float32] * len(channels),
@@ -86,7 +89,9 @@ class TsdfVolume:
         if not depth[:height:4, :width:4].any():
             return
         images = [_image(depth)] if color is None else [_image(depth), _image(color)]
-        pose = o3d.core.Tensor(camera.matrix), o3d.core.Tensor(np.linalg.inv(T_world_camera))
+        T_grid_camera = T_world_camera.copy()
+        T_grid_camera[:3, 3] += _SHIFT
+        pose = o3d.core.Tensor(camera.matrix), o3d.core.Tensor(np.linalg.inv(T_grid_camera))
         units = {"depth_scale": 1000.0, "depth_max": 100.0}
         units["trunc_voxel_multiplier"] = _TRUNCATION_VOXELS
         blocks = self._grid.compute_unique_block_coordinates(images[0], *pose, **units)
@@ -99,7 +104,7 @@ class TsdfVolume:
         cloud = self._grid.extract_point_cloud(weight_threshold=0.5).point
         if len(cloud.positions) == 0:
             return NO_SURFACE
-        xyz, normals = cloud.positions.numpy(), cloud.normals.numpy()
+        xyz, normals = cloud.positions.numpy() - _SHIFT, cloud.normals.numpy()
         # Open3D gives up to three points for a voxel, in an order that its threads decide.
         keys = voxel_keys(xyz + self._voxel_size / 2, self._voxel_size)
         order = np.lexsort((xyz @ np.array([1, 2, 4], np.float32), keys))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from llava3d_ros.errors import InputError
-from llava3d_ros.scene.frame import AnyFrame, Frame
+from llava3d_ros.scene.frame import AnyFrame, Frame, transform
 from llava3d_ros.sources.clouds import cloud_to_frame, decode_cloud
 from llava3d_ros.sources.images import (
     decode_camera,
@@ -21,6 +21,8 @@ from llava3d_ros.sources.images import (
 from llava3d_ros.sources.registration import colored_frame
 from llava3d_ros.sources.transforms import NoTransform, TransformBuffer
 
+FIXED_FRAMES = ("map", "odom", "world", "camera_init")
+"""REP 105's, and the one that lidar odometry in the LOAM family starts from."""
 HOLD = 4.0
 """Seconds for which a reading waits for its transform, calibration and colour.
 
@@ -52,8 +54,10 @@ class FrameAssembler:
         self._colors: deque[Any] = deque(maxlen=_MAX_HELD)
         self.dropped: Counter[str] = Counter()
         """Readings that made no frame, by cause."""
+        self.uncolored = 0
+        """Frames whose colour came but could not be used."""
         self.problem = ""
-        """Why the last of them made none."""
+        """What was wrong with the last of either."""
 
     def add_reading(self, message: Any, now: float) -> None:
         """A depth image or a cloud. `now` is in seconds, on any steady clock."""
@@ -88,20 +92,30 @@ class FrameAssembler:
         stamp, sensor = stamp_of(message.header), frame_of(message.header.frame_id)
         pose = self._transforms.lookup(self._world, sensor, stamp) if self._world else np.eye(4)
         if hasattr(message, "fields"):
-            origin = None if sensor == self._world else pose
-            return cloud_to_frame(*decode_cloud(message), origin, stamp)
+            xyz, rgb = decode_cloud(message)
+            if sensor in FIXED_FRAMES:  # already registered, so its origin is not the sensor's
+                return cloud_to_frame(transform(pose, xyz), rgb, None, stamp)
+            return cloud_to_frame(xyz, rgb, None if sensor == self._world else pose, stamp)
         if self.depth_info is None:
             raise _Waiting("Depth images came with no camera_info, which gives their calibration.")
         color = self._color_for(stamp, expect_color)
         depth = decode_depth(message, self._depth_scale)
         camera = decode_camera(self.depth_info).resized(depth.shape[1], depth.shape[0])
         frame = Frame(depth, None, camera, pose, stamp)
-        if color is None:
+        try:
+            return frame if color is None else self._add_color(frame, sensor, color)
+        except (_Waiting, NoTransform, InputError) as error:
+            if expect_color and not isinstance(error, InputError):
+                raise
+            self.uncolored += 1
+            self.problem = f"Depth is fused with no colour. {error}"
             return frame
+
+    def _add_color(self, frame: Frame, sensor: str, color: Any) -> Frame:
         color_sensor = frame_of(color.header.frame_id) or sensor
         if self.color_info is None and color_sensor != sensor:
             raise _Waiting(f"Colour is in its own frame, {color_sensor!r}, and has no camera_info.")
-        color_camera = decode_camera(self.color_info) if self.color_info else camera
+        color_camera = decode_camera(self.color_info) if self.color_info else frame.camera
         T_color_depth = self._color_offset(color_sensor, stamp_of(color.header), sensor, frame)
         return colored_frame(frame, decode_color(color), color_camera, T_color_depth)
 
@@ -121,8 +135,9 @@ class FrameAssembler:
         self, color_sensor: str, color_stamp: float, depth_sensor: str, frame: Frame
     ) -> np.ndarray:
         """`T_color_depth`, with the robot's motion between the two exposures."""
-        if self._world is None:
-            return np.eye(4)
+        unlinked = len(self._transforms.ancestry(color_sensor)) == 1
+        if self._world is None or (self._world == depth_sensor and unlinked):
+            return np.eye(4)  # a still camera with no tf
         if abs(color_stamp - frame.stamp) > _SYNCHRONISED:
             with contextlib.suppress(NoTransform):  # the colour may be newer than tf
                 T_color_world = self._transforms.lookup(color_sensor, self._world, color_stamp)

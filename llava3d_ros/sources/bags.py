@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,13 +15,14 @@ from rosbags.typesys import Stores, get_typestore
 
 from llava3d_ros.errors import InputError
 from llava3d_ros.scene.frame import AnyFrame
-from llava3d_ros.sources.assembler import FrameAssembler
+from llava3d_ros.sources.assembler import FIXED_FRAMES, FrameAssembler
 from llava3d_ros.sources.images import frame_of, is_depth
 from llava3d_ros.sources.recording import Recording
 from llava3d_ros.sources.settings import BagSettings
 from llava3d_ros.sources.transforms import TransformBuffer
 
 _log = logging.getLogger(__name__)
+_INFRARED = r"(?i)infra|[/_]ir(?![a-z])"
 _TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 
 
@@ -37,7 +39,7 @@ def open_bag(path: Path, choice: BagSettings, depth_scale: float) -> Recording:
     ancestry = transforms.ancestry(sensor)
     world = choice.world_frame or ("map" if "map" in ancestry else ancestry[-1])
     # With no tf, a cloud that says it is in a fixed frame is taken at its word.
-    still = len(ancestry) == 1 and world == sensor and sensor not in ("map", "odom", "world")
+    still = len(ancestry) == 1 and world == sensor and sensor not in FIXED_FRAMES
 
     def frames() -> Iterator[AnyFrame]:
         assembler = FrameAssembler(transforms, None if still else world, depth_scale)
@@ -54,6 +56,8 @@ def open_bag(path: Path, choice: BagSettings, depth_scale: float) -> Recording:
         dropped = sum(assembler.dropped.values())
         if dropped == length:
             raise InputError(f"{path}: no message on {reading} could be used. {assembler.problem}")
+        if assembler.uncolored and not dropped:
+            _log.warning("%s", assembler.problem)
         if dropped:
             _log.warning("Left out %d of %d on %s. %s", dropped, length, reading, assembler.problem)
 
@@ -99,7 +103,7 @@ def _choose_topics(path: Path, first: dict[str, Any], choice: BagSettings) -> tu
             if chosen not in topics:
                 raise InputError(f"{path} has no {chosen} for bag.{name}. It has {topics}.")
             return chosen
-        topics = [topic for topic in topics if "infra" not in topic.lower()]
+        topics = [topic for topic in topics if not re.search(_INFRARED, topic)]
         if len(topics) > 1:
             raise InputError(
                 f"{path} has several {kind} topics. Set bag.{name} to one of {topics}."
@@ -122,5 +126,9 @@ def _info_for(topic: str, first: dict[str, Any]) -> Any:
 
     frame = first[topic].header.frame_id
     infos = [name for name, message in first.items() if _kind(message) == "CameraInfo"]
-    ranked = [(shared_depth(name), first[name].header.frame_id == frame, name) for name in infos]
+    ranked = [
+        (shared_depth(name), first[name].header.frame_id == frame, name)
+        for name in infos
+        if first[name].header.frame_id in (frame, "") or shared_depth(name) >= topic.count("/")
+    ]
     return first[max(ranked)[2]] if ranked else None

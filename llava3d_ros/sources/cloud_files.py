@@ -3,7 +3,9 @@
 import contextlib
 import io
 import re
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import open3d as o3d
@@ -12,35 +14,62 @@ from llava3d_ros.errors import InputError
 from llava3d_ros.sources.clouds import cloud_to_frame, to_bytes
 from llava3d_ros.sources.recording import Recording
 
+MAX_EXTENT = 150.0
+"""Metres. A cloud that spans more is no home, and is most likely in centimetres or millimetres."""
 
-def open_cloud_file(path: Path) -> Recording:
-    # Open3D reports a broken file only by printing, and returns whatever it had read.
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        cloud = o3d.t.io.read_point_cloud(str(path), format=path.suffix[1:].lower()).point
-    complaints = re.findall(r"Read P\w\w failed: ([^\n\x1b]*)", printed.getvalue())
-    if complaints or "positions" not in cloud:
-        cause = complaints[0].rstrip(".") if complaints else "it has no x, y and z"
-        raise InputError(f"{path} is cut off, damaged or not a point cloud: {cause}.")
-    shape = (_pcd_rows(path) if path.suffix.lower() == ".pcd" else 1, -1, 3)
-    xyz = cloud.positions.numpy().astype(np.float32).reshape(shape)
-    rgb = to_bytes(cloud.colors.numpy()).reshape(shape) if "colors" in cloud else None
+
+def open_cloud_file(path: Path, units_in_a_metre: float) -> Recording:
+    cloud, rows = _read_pcd(path) if path.suffix.lower() == ".pcd" else (_read(path, path), 1)
+    xyz = (cloud.positions.numpy() / units_in_a_metre).astype(np.float32)
+    finite = xyz[np.isfinite(xyz).all(axis=1)]
+    if len(finite) == 0:
+        raise InputError(f"{path} has no points.")
+    extent = np.ptp(
+        np.quantile(finite[:: 1 + len(finite) // 10_000], [0.02, 0.98], axis=0), axis=0
+    ).max()
+    if extent > MAX_EXTENT:
+        raise InputError(
+            f"{path} spans {extent:.0f} m, and the limit is {MAX_EXTENT:.0f} m. If it is in "
+            "centimetres or millimetres, set depth_scale to 100 or 1000."
+        )
+    rgb = to_bytes(cloud.colors.numpy()).reshape(rows, -1, 3) if "colors" in cloud else None
     if rgb is not None and (rgb == rgb[0, 0, 0]).all():
         rgb = None  # exporters fill in black, white or grey when there is no colour
-    frame = cloud_to_frame(xyz, rgb, None, 0.0)
+    frame = cloud_to_frame(xyz.reshape(rows, -1, 3), rgb, None, 0.0)
     return Recording(lambda: iter([frame]), 1, timed=False)
 
 
-def _pcd_rows(path: Path) -> int:
-    """Open3D neither says that a file is an image, nor notices that a text one stops short."""
-    with path.open("rb") as file:
-        header: dict[bytes, list[bytes]] = {}
-        for name, *values in filter(None, map(bytes.split, file)):
-            header[name] = values
-            if name == b"DATA":
-                break
+def _read(path: Path, name: Path) -> Any:
+    """Open3D reports a broken file only by printing, and returns whatever it had read."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        cloud = o3d.t.io.read_point_cloud(str(path), format=name.suffix[1:].lower()).point
+    complaints = re.findall(r"Read P\w\w failed: ([^\n\x1b]*)", printed.getvalue())
+    if complaints or "positions" not in cloud:
+        cause = complaints[0].rstrip(".") if complaints else "it has no x, y and z"
+        raise InputError(f"{name} is cut off, damaged or not a point cloud: {cause}.")
+    return cloud
+
+
+def _read_pcd(path: Path) -> tuple[Any, int]:
+    """The cloud, and its number of rows, which Open3D does not give."""
+    parts = re.split(rb"(?m)^(DATA [^\n]*\n)", path.read_bytes(), maxsplit=1)
+    header = {
+        name: values
+        for name, *values in filter(None, map(bytes.split, parts[0][:4096].splitlines()))
+    }
+    try:
+        fields, (_, encoding, body) = header[b"FIELDS"], parts
         width, height = (int(header.get(name, [b"1"])[0]) for name in (b"WIDTH", b"HEIGHT"))
-        if header[b"DATA"] == [b"ascii"]:
-            lines = sum(len(line.split()) >= len(header[b"FIELDS"]) for line in file)
-            if lines < width * height:
-                raise InputError(f"{path} is cut off: it has {lines} of {width * height} points.")
-    return max(height, 1)
+    except (KeyError, IndexError, ValueError) as error:
+        raise InputError(f"{path} is not a point cloud: it has no whole PCD header.") from error
+    if b"ascii" in encoding:  # Open3D would fill the missing points with rubbish
+        lines = sum(len(line.split()) >= len(fields) for line in body.splitlines())
+        if lines < width * height:
+            raise InputError(f"{path} is cut off: it has {lines} of {width * height} points.")
+    # PCL calls every run of padding "_", and fields that share a name corrupt Open3D's memory.
+    names = [b"pad%d" % at if name in fields[:at] else name for at, name in enumerate(fields)]
+    text = re.sub(rb"(?m)^FIELDS .*", lambda _: b" ".join([b"FIELDS", *names]), parts[0])
+    with tempfile.NamedTemporaryFile() as copy:
+        copy.writelines([text, encoding, body])
+        copy.flush()
+        return _read(Path(copy.name), path), max(height, 1)

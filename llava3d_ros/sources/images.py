@@ -19,6 +19,7 @@ _COLOR_ENCODINGS: dict[
 ] = {  # channels, and which of them are red, green and blue
     "rgb8": (3, slice(None)),
     "bgr8": (3, slice(None, None, -1)),
+    "8UC3": (3, slice(None, None, -1)),  # as cv_bridge passes OpenCV's images through
     "rgba8": (4, slice(3)),
     "bgra8": (4, slice(2, None, -1)),
     "mono8": (1, [0, 0, 0]),

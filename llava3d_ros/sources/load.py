@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from llava3d_ros.errors import InputError
 from llava3d_ros.progress import Progress, silent
 from llava3d_ros.scene.file import read_scene
@@ -24,11 +26,12 @@ def load_scene(
     source: str | Path, settings: SourceSettings | None = None, progress: Progress = silent
 ) -> Scene:
     """Open a `.scene` file, or fuse a bag, an RGB-D folder, or a PLY or PCD file."""
+    settings = settings or SourceSettings()
     if Path(source).suffix.lower() == ".scene":
-        return read_scene(_existing(source))
+        scene = read_scene(_existing(source))
+        return replace(scene, up=np.array(settings.up_vector)) if settings.up_vector else scene
     from llava3d_ros.scene.mapper import Mapper
 
-    settings = settings or SourceSettings()
     recording = open_recording(source, settings)
     mapper = Mapper(settings, recording.frame_id)
     for frame in progress(recording.frames(), "Fusing", recording.length):
@@ -61,7 +64,7 @@ def open_recording(source: str | Path, settings: SourceSettings) -> Recording:
     if suffix in (".ply", ".pcd"):
         from llava3d_ros.sources.cloud_files import open_cloud_file
 
-        return open_cloud_file(path)
+        return open_cloud_file(path, settings.depth_scale or 1.0)
     if suffix == ".scene":
         return _replay(read_scene(path))
     raise InputError(f"{path} is not a bag, an RGB-D folder, or a .ply, .pcd or .scene file.")

@@ -3,6 +3,8 @@
 Each object is given the real embedding of its name, so that only the reasoning is under test.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -95,6 +97,14 @@ def named(reply):
         ("the thing under the desk", ["trash can"]),
         ("the things above the desk", ["clock", "cup 1"]),
         ("the table with a cup on it", ["desk"]),
+        ("the chair that is not blue", ["chair 1"]),
+        ("the non-red cups", ["cup 2"]),
+        ("the sofa and the plant", ["plant", "sofa"]),
+        ("the second tallest thing", ["chair 3"]),
+        ("Hey robot, I'm looking for my plant, thanks", ["plant"]),
+        ("help me find the sofa", ["sofa"]),
+        ("take me to the desk", ["desk"]),
+        ("the room", []),
         ("the green chair", []),
         ("the cup on the sofa", []),
         ("the chair next to the piano", []),
@@ -112,8 +122,25 @@ def test_sides_follow_the_asker(room):
     assert prepared.ask("Where is the sofa?", asker([1, 0, 0]), None).text.endswith(
         "1.8 m behind you"
     )
-    with pytest.raises(RequestError, match="asker's pose"):
-        prepared.segment("the cup on my right", None, None)
+    assert "sofa" in prepared.ask("What is to my left?", asker([0, 1, 0]), None).text
+    assert prepared.ask("How far am I from the sofa?", asker([1, 0, 0]), None).text == "1.80 m"
+    for text in ("the cup on my right", "the nearest cup"):
+        with pytest.raises(RequestError, match="asker's pose"):
+            prepared.segment(text, None, None)
+
+
+def test_a_map_with_no_colour_asserts_none(room):
+    catalog = replace(room[0].catalog, scene=replace(room[0].scene, has_color=False))
+    prepared = replace(room[0], catalog=catalog)
+    for question in ("Is there a pink sofa?", "How many red chairs?", "What colour is the sofa?"):
+        assert "no colour" in prepared.ask(question, None, None).text
+    assert prepared.ask("How many chairs?", None, None).text == "3"
+
+
+def test_the_room_has_a_size(room):
+    assert (
+        5.5 < float(room[0].ask("How long is the room?", None, None).text.removesuffix(" m")) < 6.1
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,6 +160,16 @@ def test_sides_follow_the_asker(room):
         ("How tall is the plant?", "1.20 m", {"plant"}),
         ("Which is closer to the desk, the sofa or the plant?", "plant", {"desk", "sofa", "plant"}),
         ("What colour is the bicycle?", "I cannot find the bicycle.", set()),
+        ("How many chairs are not blue?", "1", {"chair 1"}),
+        ("How many cups and plants do we have in total?", "3", {"cup 1", "cup 2", "plant"}),
+        ("Is there a plant anywhere?", "yes", {"plant"}),
+        ("Is there a bed or a sofa?", "yes", {"sofa"}),
+        ("Is there a sofa and a bed?", "no", {"sofa"}),
+        ("Are there 20 cups?", "no", {"cup 1", "cup 2"}),
+        ("Are there fewer than two sofas?", "yes", {"sofa"}),
+        ("Is the red cup on the sofa or on the desk?", "on the desk", {"cup 1", "desk"}),
+        ("What colour is the elephant?", "I cannot find the elephant.", set()),
+        ("What colour is the cup on the sofa?", "I cannot find the cup.", set()),
         ("What is on the bed?", "I cannot find the bed.", set()),
     ],
 )

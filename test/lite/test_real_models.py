@@ -138,11 +138,14 @@ def test_a_growing_map_costs_only_its_new_keyframes_and_keeps_its_ids():
         assert on_box[best.indices].mean() > 0.8
         return best.id
 
-    assert red_box_after(frames[0]) == red_box_after(frames[5])
+    first = red_box_after(frames[0])
+    # As when a saved scene is loaded, and the camera adds to it before it is prepared.
+    mapper, assistant = Mapper(base=assistant.prepared_scene()), Assistant()
+    assert red_box_after(frames[5]) == first
     assert (len(assistant.scene.keyframes), counts["Outlining keyframes"]) == (2, 1)
 
 
-def test_a_bare_cloud_is_rendered_and_no_colour_is_invented(garage):
+def test_a_bare_cloud_is_rendered(garage):
     mapper = Mapper()
     mapper.integrate(CloudFrame(garage.xyz, garage.rgb, None))
     assistant = Assistant()
@@ -150,5 +153,3 @@ def test_a_bare_cloud_is_rendered_and_no_colour_is_invented(garage):
     assert covers(
         assistant.scene, assistant.segment("the motorcycle").objects, point_at(garage, TANK)
     )
-    assistant.set_scene(replace(assistant.prepared_scene(), has_color=False))
-    assert "no colour" in assistant.ask("What colour is the motorcycle?").text

@@ -13,6 +13,7 @@ from llava3d_ros.scene.file import decode_scene, encode_scene, write_scene
 from llava3d_ros.scene.library import SceneLibrary
 from llava3d_ros.scene.mapper import Mapper
 from llava3d_ros.scene.scene import EngineState
+from llava3d_ros.sources.settings import SourceSettings
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,11 @@ def test_a_saved_scene_opens_whole_and_is_private(scene, tmp_path):
     write_scene(scene, tmp_path / "room.scene")
     np.testing.assert_equal(contents(load_scene(tmp_path / "room.scene")), contents(scene))
     assert (tmp_path / "room.scene").stat().st_mode & 0o077 == 0
+
+
+def test_up_can_be_corrected_on_loading(scene, tmp_path):
+    write_scene(scene, tmp_path / "room.scene")
+    assert load_scene(tmp_path / "room.scene", SourceSettings(up="-y")).up.tolist() == [0, -1, 0]
 
 
 def test_a_file_of_format_1_opens():

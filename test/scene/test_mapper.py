@@ -2,11 +2,11 @@ from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
 import pytest
-from box_room import BOXES, RED_BOX, assert_is_the_room, inside, pose, sweep, view
+from box_room import BOXES, CAMERA, RED_BOX, assert_is_the_room, inside, pose, sweep, view
 from scipy.spatial.transform import Rotation
 
 from llava3d_ros import InputError
-from llava3d_ros.scene.frame import CloudFrame, transform
+from llava3d_ros.scene.frame import CloudFrame, Frame, transform
 from llava3d_ros.scene.lifting import Projection
 from llava3d_ros.scene.mapper import Mapper
 from llava3d_ros.scene.settings import MapSettings
@@ -159,6 +159,21 @@ def test_a_camera_mounted_on_its_side_does_not_turn_a_z_up_map(roll):
     mount[:3, :3] = Rotation.from_euler("z", roll, degrees=True).as_matrix()
     scene = fuse(view(pose(yaw) @ mount) for yaw in (0, 0.5, 1)).snapshot()
     assert scene.up.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("as_lidar", [False, True])
+def test_a_level_sensor_with_no_colour_does_not_turn_a_z_up_map(as_lidar):
+    frames = [view(pose(yaw, pitch=0)) for yaw in np.arange(0, 6, 0.5)]
+    frames = map(as_scan, frames) if as_lidar else (replace(each, color=None) for each in frames)
+    assert fuse(frames).snapshot().up.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("color", [None, np.zeros((120, 160, 3), np.uint8)])
+def test_a_wall_exactly_on_the_grid_is_mapped_and_a_sliver_is_harmless(color):
+    depth = np.full((120, 160), 1000, np.uint16)
+    assert len(fuse([Frame(depth, color, CAMERA, np.eye(4))]).snapshot()) > 2000
+    depth[:, 1:] = 0
+    assert len(fuse([Frame(depth, color, CAMERA, np.eye(4))]).snapshot()) < 100
 
 
 def test_readings_out_of_range_are_left_out():

@@ -91,6 +91,18 @@ def test_what_never_comes_is_done_without_or_counted(rig):
     assert assembler.dropped == {"no transform": 1}
 
 
+def test_a_still_camera_needs_no_tf_and_bad_colour_costs_only_the_colour():
+    assembler, seen = FrameAssembler(TransformBuffer(), "depth"), view(pose(0))
+    assembler.depth_info = assembler.color_info = camera_info_message(header("depth", 0), CAMERA)
+    for stamp, encoding in enumerate(["rgb8", "bayer_rggb8"]):
+        color = image_message(header("color", stamp), seen.color)
+        color.encoding = encoding
+        assembler.add_color(color)
+        assembler.add_reading(image_message(header("depth", stamp), seen.depth), now=0)
+    assert [frame.color is not None for frame in assembler.frames(0)] == [True, False]
+    assert "bayer_rggb8" in assembler.problem
+
+
 def test_colour_from_another_camera_at_another_moment_is_registered(rig):
     buffer, assembler = rig
     narrow, T_depth_color = (

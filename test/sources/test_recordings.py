@@ -16,6 +16,7 @@ from tf2_msgs.msg import TFMessage
 from llava3d_ros import InputError, load_scene
 from llava3d_ros.nodes import sensor_messages as messages
 from llava3d_ros.sources.settings import SourceSettings
+from llava3d_ros.sources.transforms import pose_matrix
 
 FRAMES = sweep()
 
@@ -169,6 +170,50 @@ def test_cloud_files_give_the_room_and_a_cut_off_one_is_refused(
     with pytest.raises(InputError, match="cut off"):
         load_scene(path)
     assert capfd.readouterr().out == ""
+
+
+def test_a_pcd_with_pcls_padding(cloud, tmp_path):
+    rows = np.zeros((len(cloud.points), 8), "<f4")
+    rows[:, :3] = cloud.points
+    rows.view("<u4")[:, 4] = np.rint(np.asarray(cloud.colors) * 255) @ [1 << 16, 1 << 8, 1]
+    header = (
+        "VERSION 0.7\nFIELDS x y z _ rgb _\nSIZE 4 4 4 1 4 1\nTYPE F F F U F U\n"
+        f"COUNT 1 1 1 4 1 12\nWIDTH {len(rows)}\nHEIGHT 1\nPOINTS {len(rows)}\nDATA binary\n"
+    )
+    (tmp_path / "a.pcd").write_bytes(header.encode() + rows.tobytes())
+    assert_is_the_room(load_scene(tmp_path / "a.pcd"))
+
+
+def test_a_cloud_in_millimetres_names_the_setting(cloud, tmp_path):
+    scaled = o3d.geometry.PointCloud(cloud).scale(1000, np.zeros(3))
+    o3d.io.write_point_cloud(str(path := tmp_path / "mm.ply"), scaled)
+    with pytest.raises(InputError, match="depth_scale"):
+        load_scene(path)
+    assert_is_the_room(load_scene(path, SourceSettings(depth_scale=1000)))
+
+
+def test_a_registered_cloud_far_from_its_origin_is_kept_whole(cloud, tmp_path):
+    header = Header(stamp=Time(seconds=1).to_msg(), frame_id="odom")
+    xyz, rgb = np.asarray(cloud.points) + np.array([7, 0, 0]), np.asarray(cloud.colors) * 255
+    tf = messages.transform_message(Header(stamp=header.stamp, frame_id="map"), "odom", np.eye(4))
+    topics = [
+        ("/cloud", messages.cloud_message(header, xyz, rgb)),
+        ("/tf", TFMessage(transforms=[tf])),
+    ]
+    scene = load_scene(write_bag(tmp_path / "registered", topics))
+    assert_is_the_room(scene, pose_matrix([-7, 0, 0], [0, 0, 0, 1]))
+    assert len(scene.free_space.cells) == 0
+
+
+def test_infrared_is_not_depth_and_another_cameras_calibration_is_not_used(tmp_path):
+    infrared = ("/head/ir/image_raw", messages.image_message(Header(), FRAMES[0].depth))
+    assert_is_the_room(load_scene(write_bag(tmp_path / "ir", [infrared, *cloud_topics(FRAMES)])))
+    topics = [each for each in camera_topics(FRAMES[:1]) if "camera_info" not in each[0]]
+    topics.append(
+        ("/head/rgb/camera_info", messages.camera_info_message(Header(frame_id="rgb"), CAMERA))
+    )
+    with pytest.raises(InputError, match="no camera_info"):
+        load_scene(write_bag(tmp_path / "uncalibrated", topics))
 
 
 def test_a_bag_with_no_tf_is_one_still_camera(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from llava3d_ros.engines.lite.color_names import COLOR_NAMES, pixel_shares
+from llava3d_ros.engines.lite.lexicon import ROOMS
 from llava3d_ros.engines.lite.naming import Namer
 from llava3d_ros.grounding.reply import SceneObject
 from llava3d_ros.grounding.shapes import Shape
@@ -56,6 +57,8 @@ class Catalog:
             weights = _SIBLING * np.isin(vocabulary.families, vocabulary.families[kinds])
             weights[kinds] = 1
             return self._chances @ weights * self.quality
+        if ROOMS.intersection(name.split()[-1:]):
+            return np.zeros(len(self.objects))
         logits = self.embeddings @ self.name_vector(name)
         rivals = logsumexp(self.embeddings @ self.namer.name_vectors.T, axis=1)
         scores = expit(logits - rivals) * self.quality * ~self.on_floor
@@ -77,20 +80,19 @@ class Catalog:
         return float(0.5 * seen**3 + 0.5 * known * min(1.0, 0.2 + 2 * seen))
 
     def structure(self, name: str) -> Shape | None:
-        """The floor or the walls, which geometry knows better than pictures do."""
-        return {"floor": self._floor, "wall": self._walls}.get(name)
+        """The whole floor, or all the walls, as one anchor."""
+        if name == "floor":
+            return Shape(self.room.sample * np.array([1, 1, 0], np.float32))
+        return self._walls if name == "wall" else None
 
     @cached_property
-    def _floor(self) -> Shape:
-        return Shape(
-            self.scene.upright_xyz[:: 1 + len(self.scene) // 1500] * np.array([1, 1, 0], np.float32)
-        )
+    def room(self) -> Shape:
+        """What was mapped, without the stray points that a window or a mirror throws far out."""
+        xyz = self.scene.upright_xyz[:: 1 + len(self.scene) // 20_000]
+        low, high = np.quantile(xyz, [0.005, 0.995], axis=0)
+        return Shape(xyz[((xyz >= low) & (xyz <= high)).all(axis=1)])
 
     @cached_property
     def _walls(self) -> Shape | None:
-        scene = self.scene
-        counts = np.bincount(scene.superpoints)
-        steep = np.bincount(scene.superpoints, np.abs(scene.upright_normals[:, 2]) < 0.3)
-        high = np.bincount(scene.superpoints, scene.upright_xyz[:, 2] > 1.5)
-        walls = ((counts > 300) & (steep > 0.8 * counts) & (high > 0))[scene.superpoints]
-        return Shape(scene.upright_xyz[walls], max_points=20_000) if walls.any() else None
+        walls = [each.indices for each in self.objects if each.label == "wall"]
+        return Shape(self.scene.upright_xyz[np.concatenate(walls)], 20_000) if walls else None

@@ -53,15 +53,19 @@ class EmbeddingModel:
         return functional.normalize(pooled, dim=1)[0].cpu().numpy()
 
     @torch.inference_mode()
-    def dense_features(self, image: np.ndarray) -> torch.Tensor:
+    def dense_features(self, image: np.ndarray, *, sharp: bool) -> torch.Tensor:
         """What the pooling head would read from each patch: (G, G, D), over the whole picture.
 
         The mean of one pass over the picture, which knows large things, and one over its four
-        quarters, which tells small things from their surroundings.
+        quarters, which tells small things from their surroundings. A picture that is not `sharp`
+        only loses by being magnified, and gets one small pass.
         """
         vision = self._model.vision_model
         size, patch = vision.config.image_size, vision.config.patch_size
         side = size // patch
+        if not sharp:
+            patches = vision(self._pixels(image, size)[None]).last_hidden_state
+            return self._values(patches.reshape(side, side, -1))
         doubled = self._pixels(image, 2 * size)
 
         quarters = doubled.reshape(3, 2, size, 2, size).permute(1, 3, 0, 2, 4).flatten(0, 1)
@@ -76,10 +80,7 @@ class EmbeddingModel:
         far = vision(whole, interpolate_pos_encoding=True).last_hidden_state
         far = far.reshape(1, rows, columns, -1).permute(0, 3, 1, 2)
         far = functional.interpolate(far, near.shape[:2], mode="bilinear")[0].permute(1, 2, 0)
-
-        attention, width = vision.head.attention, near.shape[-1]
-        weight, bias = attention.in_proj_weight[-width:], attention.in_proj_bias[-width:]
-        return functional.linear((near + far) / 2, weight, bias)
+        return self._values((near + far) / 2)
 
     @torch.inference_mode()
     def embed_regions(self, features: torch.Tensor, masks: np.ndarray) -> np.ndarray:
@@ -98,6 +99,11 @@ class EmbeddingModel:
     def _pixels(self, image: np.ndarray, size: int) -> torch.Tensor:
         pixels = np.asarray(Image.fromarray(image).resize((size, size)), np.float32)
         return torch.from_numpy(pixels / 127.5 - 1).permute(2, 0, 1).to(self._device)
+
+    def _values(self, patches: torch.Tensor) -> torch.Tensor:
+        attention, width = self._model.vision_model.head.attention, patches.shape[-1]
+        weight, bias = attention.in_proj_weight[-width:], attention.in_proj_bias[-width:]
+        return functional.linear(patches, weight, bias)
 
     def _pool(self, values: torch.Tensor) -> np.ndarray:
         head = self._model.vision_model.head

@@ -17,14 +17,15 @@ from llava3d_ros.engines.lite.proposals import Patches, propose
 from llava3d_ros.engines.lite.second_look import SecondLook
 from llava3d_ros.engines.lite.selection import name_instances, select_instances
 from llava3d_ros.engines.lite.vocabulary import household_vocabulary
+from llava3d_ros.engines.lite.walls import find_walls
 from llava3d_ros.engines.settings import LiteSettings
-from llava3d_ros.grounding.objects import IdTracker, make_object
+from llava3d_ros.grounding.objects import IdTracker, make_object, place_of
 from llava3d_ros.progress import Progress, silent
 from llava3d_ros.scene.keyframes import Keyframe
 from llava3d_ros.scene.lifting import Projection
 from llava3d_ros.scene.scene import EngineState, Scene
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2
 """Raise it whenever saved outlines or objects would no longer be what this code computes."""
 
 
@@ -82,10 +83,10 @@ class LiteEngine:
         table, outlines, vectors = from_arrays(state.arrays)
         self._outlines |= outlines
         self._namer = self._namer or Namer(household_vocabulary(), vectors)
-        if table.geometry != _checksum(scene):
-            return None
-        self._ids.resume(scene, table.masks(), table.ids.tolist())
-        return table
+        current = table.geometry == _checksum(scene)
+        if current or scene.map_id != self._ids.map_id:
+            self._ids.resume(scene.map_id, table.places(), table.ids.tolist())
+        return table if current else None
 
     def _views(self, scene: Scene, progress: Progress) -> Sequence[Keyframe]:
         if scene.keyframes:
@@ -115,12 +116,14 @@ class LiteEngine:
             for keyframe, eye in zip(keyframes, eyes, strict=True)
         ]
         found = select_instances(patches, propose(patches, views), namer)
+        found += list(find_walls(scene, patches, found, namer))
         masks = [patches.points(instance.patches) for instance in found]
         ids = self._ids.assign(scene, masks)
-        self._second_look.revise(
-            scene, keyframes, list(zip(ids, masks, found, strict=True)), namer, progress
-        )
+        if scene.keyframes:  # a close-up of a render is only dots
+            numbered = list(zip(ids, masks, found, strict=True))
+            self._second_look.revise(scene, numbered, namer, progress)
         name_instances(patches, found, namer)
+        cells = [place_of(scene, mask) for mask in masks]
         return ObjectTable(
             ids=np.array(ids, int),
             kinds=np.array([each.kind for each in found], int),
@@ -133,9 +136,11 @@ class LiteEngine:
             on_floor=np.array([each.on_floor for each in found], bool),
             point_counts=np.array([len(mask) for mask in masks], int),
             points=np.concatenate([np.empty(0, np.int32), *masks], dtype=np.int32),
+            cell_counts=np.array([len(each) for each in cells], int),
+            cells=np.concatenate([np.empty(0, np.int64), *cells]),
             geometry=_checksum(scene),
         )
 
 
 def _checksum(scene: Scene) -> np.ndarray:
-    return np.array(zlib.crc32(scene.xyz.tobytes()))
+    return np.array(zlib.crc32(scene.xyz.tobytes() + scene.up.tobytes()))

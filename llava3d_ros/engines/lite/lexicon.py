@@ -89,8 +89,13 @@ COLORS: dict[str, str] = _table(
         "pink": "pink, magenta",
     }
 )
-_NUMBER_NAMES = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-NUMBERS = {word: n for n, name in enumerate(_NUMBER_NAMES, 2) for word in (name, str(n))}
+_NUMBER_NAMES = (
+    "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen twenty"
+)
+NUMBERS = {name: n for n, name in enumerate(_NUMBER_NAMES.split(), 2)}
+NUMBERS |= {str(n): n for n in range(1, 1001)}
+ORDINALS = {"second": 2, "third": 3, "fourth": 4, "fifth": 5}
 
 ADJECTIVES = _words(
     "dark light bright pale colored coloured colorful colourful round circular oval square "
@@ -107,6 +112,12 @@ ANYTHING = _words(
     "thing things object objects item items something anything everything stuff what target"
 )
 NEGATIONS = _words("not without no isn't aren't")
+CHATTER = (
+    r"\b(?:hey|hi|hello|ok|okay|thanks|thank you|please|now|currently|exactly|roughly"
+    r"|approximately|anywhere|somewhere|altogether|in total|in all|in (?:centi)?met(?:er|re)s"
+    r"|around here|for me)\b"
+)
+"""Words that change nothing about what is asked."""
 PLACES = _words(
     "side sides end edge part top bottom back front surface foot head base rest way area spot"
 )
@@ -115,8 +126,8 @@ QUANTITIES = _words(
     "pair set roll stack pile bunch couple row group piece kind type sort lot number collection"
 )
 ROOMS = _words(
-    "room kitchen bathroom bedroom office garage hallway hall lounge house home flat apartment "
-    "scene space here"
+    "room rooms kitchen bathroom bedroom office garage hallway hall lounge house home flat "
+    "apartment scene space here"
 )
 ROOM_PLACES: dict[str, str] = _table(
     {"corner": "corner, corners", "middle": "middle, center, centre"}

@@ -22,11 +22,17 @@ class ObjectTable:
     point_counts: np.ndarray
     points: np.ndarray
     """Each object's rows of `scene.xyz`, one object after another."""
+    cell_counts: np.ndarray
+    cells: np.ndarray
+    """Each object's place, by which it keeps its id in a later revision."""
     geometry: np.ndarray
     """A checksum of the `scene.xyz` that those rows refer to."""
 
     def masks(self) -> list[np.ndarray]:
         return np.split(self.points, np.cumsum(self.point_counts))[:-1]
+
+    def places(self) -> list[np.ndarray]:
+        return np.split(self.cells, np.cumsum(self.cell_counts))[:-1]
 
 
 def to_arrays(

@@ -36,7 +36,9 @@ def outline_keyframe(
     keyframe: Keyframe,
 ) -> Outlines:
     image, projection = keyframe.color(), Projection.of_scene(scene, keyframe)
-    features, encoded = embedding_model.dense_features(image), mask_model.encode(image)
+    # A scene with no keyframes of its own is seen through renders.
+    features = embedding_model.dense_features(image, sharp=bool(scene.keyframes))
+    encoded = mask_model.encode(image)
     masks, quality = [np.empty((0, MASK_SIZE**2), bool)], [np.empty(0, np.float32)]
 
     def prompt(uv: np.ndarray) -> np.ndarray:

@@ -58,17 +58,23 @@ class PreparedLite:
         if not matches:
             return NOT_FOUND
         objects = [replace(self.catalog.objects[m.index], score=m.score) for m in matches]
-        if phrase.name and not vocabulary.head(phrase.name):
+        if phrase.name and not phrase.others and not vocabulary.head(phrase.name):
             # The user's word fitted better than every name that we know.
             objects = [replace(found, label=phrase.name) for found in objects]
         labels = {found.label for found in objects}
-        name = labels.pop() if len(labels) == 1 else phrase.name or "object"
+        name = (
+            labels.pop()
+            if len(labels) == 1
+            else "object"
+            if phrase.others
+            else phrase.name or "object"
+        )
         words = (
             f"I found the {name}."
             if len(objects) == 1
             else f"I found {len(objects)} {plural(name)}."
         )
-        if phrase.colors and not self.scene.has_color:
+        if (phrase.colors or phrase.excluded_colors) and not self.scene.has_color:
             words += " This map has no colour to check."
         return Reply(words, tuple(objects))
 

@@ -10,11 +10,13 @@ import numpy as np
 from llava3d_ros.engines.base import OnText
 from llava3d_ros.engines.lite import lexicon
 from llava3d_ros.engines.lite.catalog import Catalog
+from llava3d_ros.engines.lite.chunks import tokenize
 from llava3d_ros.engines.lite.models import Models
 from llava3d_ros.engines.lite.photos import photo_of
+from llava3d_ros.engines.lite.phrases import Phrase
 from llava3d_ros.engines.lite.places import describe_place
 from llava3d_ros.engines.lite.referring import Match, Referrer
-from llava3d_ros.engines.lite.sentences import Phrase, parse, tokenize
+from llava3d_ros.engines.lite.sentences import parse
 from llava3d_ros.engines.lite.vocabulary import plural
 from llava3d_ros.grounding.reply import Reply, Role, SceneObject
 from llava3d_ros.grounding.viewpoint import Viewpoint
@@ -28,21 +30,26 @@ _RELATION = "|".join(
 _PAIR = r"(.+?)(?: (?:away )?(?:from|(?<!next )to|and) (.+?))?"
 _WHICH = r"(?:what|which)(?: ones?| objects?| things?| items?)?"
 _PROPERTY = r"(?:colou?rs?|shape|material|kind|type|sort|brand|make|style|pattern)"
-_POLITENESS = r"^(?:please |(?:can|could) you |tell me |do you know )+(?!see|find)"
+_POLITENESS = r"^(?:(?:can|could) you |tell me |do you know )+(?!see|find)"
 _FORMS = (  # the first that matches, and whose method does not return None, answers
     (rf"(?:how many|what is the number of|count) (.+?)(?: {_BE}(?: there)?\b|$)(.*)", "count"),
     (rf"(?:{_BE} there|(?:can|do) you (?:see|find)|do (?:i|we) have) (.+)", "presence"),
     (rf"where (?:{_BE} |(?:can|did|do) \w+ \w+ )?(.+?)(?: {_BE})?", "place"),
-    (rf"how far (?:away |apart )?{_BE} (?:it from )?{_PAIR}(?: away)?", "distance"),
+    (rf"how far (?:away |apart )?(?:{_BE}|am) (?:it from )?{_PAIR}(?: away)?", "distance"),
     (rf"what is the distance (?:between|from|to) {_PAIR}", "distance"),
     (rf"how (big|large|tall|high|wide|long|deep) {_BE} (.+)", "size"),
     (rf"what (?:{_BE} the )?(size|height|width|length|depth|dimensions) (?:of|{_BE}) (.+)", "size"),
     (rf"{_WHICH} is (\w+er)(?: (?:to|from) (.+?))? ,? ?(the .+?) or (.+)", "comparison"),
     (rf"{_WHICH} (?:(?:do|can) you see|{_BE} (?:there|here|in (?:the|this) room))", "inventory"),
     (rf"{_WHICH} (?:{_BE} )?(?:there )?((?:\w+ ){{0,3}}?(?:{_RELATION}) .+)", "related"),
+    (rf"{_WHICH} {_BE} (?:to|at) ((?:my|your) (?:left|right))", "related"),
     (rf"{_BE} (.+? (?:{_RELATION}) .+)", "holds"),
 )
 _MAX_LISTED = 12
+
+
+def _is_room(words: str) -> bool:
+    return words.split()[-1] in lexicon.ROOMS
 
 
 class _Missing(Exception):
@@ -65,7 +72,11 @@ class Answerer:
 
     def answer(self, question: str, situation: str) -> Reply:
         words = " ".join(word for word in tokenize(question) if word not in ".;!?")
-        words = re.sub(_POLITENESS, "", words)
+        words = re.sub(_POLITENESS, "", words.strip(" ,"))
+        phrase = self._parse(words)
+        names_a_color = lexicon.COLORS.keys() & set(words.split()) - set(phrase.name.split())
+        if not self._catalog.scene.has_color and (names_a_color or re.search(r"\bcolou?r", words)):
+            return Reply("I cannot tell: this map has no colour.")
         try:
             for pattern, method in _FORMS:
                 form = re.fullmatch(pattern, words)
@@ -96,23 +107,36 @@ class Answerer:
         return Reply(text, (*self._objects(rows, role), *self._objects(context, Role.CONTEXT)))
 
     def _all(self, words: str) -> list[Match]:
-        return self._referrer.matches(replace(self._parse(words), count=None))
+        phrase = self._parse(words)
+        others = [replace(other, count=None) for other in phrase.others]
+        return self._referrer.find(replace(phrase, count=None, others=others))
 
     def _count(self, things: str, rest: str) -> Reply | None:
-        if re.search(r"\b(?:does|do) .+ (?:have|has)$", things):
-            return None  # the parts of one object, which a photo shows better
+        if owned := re.fullmatch(r"(.+) (?:does|do) (.+) have", things):
+            if owned[2] not in ("i", "we", "you") and not _is_room(owned[2]):
+                return None  # the parts of one object, which a photo shows better
+            things = owned[1]
         matches = self._all(things + rest)
         return self._reply(str(len(matches)), matches)
 
     def _presence(self, words: str) -> Reply:
-        wanted = self._parse(words).count or 1
-        if more := re.match(r"more than (\w+) (.+)", words):
-            wanted, words = lexicon.NUMBERS.get(more[1], 1) + 1, more[2]
-        matches = self._all(words)
-        return self._reply("yes" if len(matches) >= wanted else "no", matches)
+        bound = re.fullmatch(r"(more than|fewer than|less than|at least|at most) (\w+) (.+)", words)
+        phrase, matches = self._parse(words), self._all(bound[3] if bound else words)
+        if bound:
+            excess = len(matches) - lexicon.NUMBERS.get(bound[2], 1)
+            verdicts = {"more than": excess > 0, "at least": excess >= 0, "at most": excess <= 0}
+            present = verdicts.get(bound[1], excess < 0)
+        else:
+            present = (any if phrase.either else all)(
+                len(self._referrer.matches(replace(each, count=None))) >= (each.count or 1)
+                for each in (phrase, *phrase.others)
+            )
+        return self._reply("yes" if present else "no", matches)
 
     def _holds(self, words: str) -> Reply | None:
         phrase = self._parse(words)
+        if " or " in words and not phrase.others:
+            return self._place(phrase.wording)  # "on the table or on the sofa?"
         if not any(clue.required for clue in phrase.clues):
             return None
         subject = self._the(phrase.wording)
@@ -132,13 +156,19 @@ class Answerer:
             words for words in (first, second) if words and words not in (*lexicon.SPEAKER, "here")
         ]
         matches = [self._the(words) for words in named or [first]]
+        if self._catalog.objects[matches[-1].index].label == "wall" and len(matches) > 1:
+            shapes = self._catalog.shapes
+            walls = self._referrer.matches(self._parse(named[-1]))
+            matches[-1] = min(
+                walls, key=lambda wall: shapes[matches[0].index].gap(shapes[wall.index])
+            )
         shape, *other = (self._catalog.shapes[match.index] for match in matches)
         metres = shape.gap(other[0]) if other else shape.reach(self._referrer.asker().position)
         return self._reply(f"{metres:.2f} m", matches)
 
     def _size(self, dimension: str, words: str) -> Reply:
-        match = self._the(words)
-        shape = self._catalog.shapes[match.index]
+        matches = [] if _is_room(words) else [self._the(words)]
+        shape = self._catalog.shapes[matches[0].index] if matches else self._catalog.room
         length, width, height = shape.size
         if dimension in ("tall", "high", "height"):
             # What stands on the floor is as tall as its top, even if its legs were not seen.
@@ -149,7 +179,7 @@ class Answerer:
             text = f"{width:.2f} m"
         else:
             text = f"{length:.2f} m long, {width:.2f} m deep and {height:.2f} m high"
-        return self._reply(text, [match])
+        return self._reply(text, matches)
 
     def _comparison(
         self, adjective: str, anchor: str | None, first: str, second: str
@@ -158,14 +188,13 @@ class Answerer:
             return None
         matches = [self._the(first), self._the(second)]
         rows = np.array([match.index for match in matches])
-        values = self._referrer.measure(extreme, rows)
         if anchor and anchor not in lexicon.SPEAKER:
             shapes, at = self._catalog.shapes, self._the(anchor).index
             values = np.array([shapes[row].gap(shapes[at]) for row in rows])
             values *= -1 if extreme == "nearest" else 1
             matches = [replace(match, anchors=(at,)) for match in matches]
-        elif extreme in ("nearest", "farthest"):
-            self._referrer.asker()
+        else:
+            values = self._referrer.measure(extreme, rows)
         winner = int(values.argmax())
         return self._reply(
             self._parse((first, second)[winner]).wording, [matches[winner], matches[1 - winner]]
@@ -204,16 +233,14 @@ class Answerer:
             own_property[1] if own_property else re.sub(r"^(?:what|which|who|why|how) ", "", words)
         )
         phrase = self._parse(re.sub(rf"^{_BE} ", "", about))
-        listed = bool(catalog.namer.vocabulary.head(phrase.name))
-        matches = self._referrer.matches(
-            replace(phrase, clues=[replace(c, required=False) for c in phrase.clues])
-        )[:1]
-        if not matches and listed:
-            raise _Missing(phrase.wording)
-        if not scene.has_color and (
-            re.search(r"\bcolou?r", words) or lexicon.COLORS.keys() & set(words.split())
+        matches = self._referrer.matches(phrase)[:1]
+        definite = own_property and re.search(
+            rf"\b(?:the|my) (?:\w+ )*{re.escape(phrase.name)}", about
+        )
+        if not matches and (
+            (definite and not _is_room(about)) or catalog.namer.vocabulary.head(phrase.name)
         ):
-            return self._reply("I cannot tell: this map has no colour.", matches)
+            raise _Missing(phrase.wording)
         photos = []
         if matches:
             points = scene.xyz[catalog.objects[matches[0].index].indices]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llava3d_ros.engines.lite.catalog import FOUND, Catalog
-from llava3d_ros.engines.lite.sentences import Clue, Phrase
+from llava3d_ros.engines.lite.phrases import Clue, Phrase
 from llava3d_ros.errors import ErrorCode, RequestError
 from llava3d_ros.grounding.relations import Observer, Relation, between, degree
 from llava3d_ros.grounding.shapes import Shape
@@ -49,8 +49,9 @@ class Referrer:
         return Observer(poses[:, :3, 3].mean(axis=0), heading / np.linalg.norm(heading), False)
 
     def find(self, phrase: Phrase) -> list[Match]:
-        """As many as the phrase asks for, best first."""
-        return self.matches(phrase)[: phrase.count]
+        """As many as each part of the phrase asks for, best first."""
+        parts = [self.matches(each)[: each.count] for each in (phrase, *phrase.others)]
+        return list({match.index: match for part in parts for match in part}.values())
 
     def matches(self, phrase: Phrase, least: float = FOUND) -> list[Match]:
         """Everything that the phrase could mean, best first."""
@@ -96,6 +97,8 @@ class Referrer:
             rank *= 0.1 + degrees.mean(axis=1)
             if phrase.colors:
                 allowed = degrees.max(axis=1) > (_WRONG_COLOR if phrase.count == 1 else _HOLDS)
+        for color in phrase.excluded_colors if catalog.scene.has_color else ():
+            allowed &= np.array([catalog.color_degree(row, color) for row in rows]) <= _HOLDS
         if phrase.adjectives and phrase.name and len(rows) > 1:
             rank *= (
                 0.3 + catalog.suits(" ".join([*phrase.adjectives, phrase.name]), phrase.name)[rows]
@@ -112,10 +115,13 @@ class Referrer:
         if not phrase.extreme or len(order) == 0:
             return order
         rivals = order[rank[order] > 0.4 * rank[order[0]]]
-        return rivals[np.argsort(-self.measure(phrase.extreme, rows[rivals]), kind="stable")]
+        ranked = rivals[np.argsort(-self.measure(phrase.extreme, rows[rivals]), kind="stable")]
+        return ranked[phrase.ordinal - 1 :]
 
     def measure(self, extreme: str, rows: np.ndarray) -> np.ndarray:
         """A value for each object that is greatest for the largest, the nearest, and so on."""
+        if extreme in ("nearest", "farthest"):
+            self.asker()
         shapes = [self._catalog.shapes[row] for row in rows]
         centers = np.array([shape.center for shape in shapes])
         sizes = np.array([shape.size for shape in shapes])

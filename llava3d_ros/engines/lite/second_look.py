@@ -14,7 +14,6 @@ from llava3d_ros.engines.lite.naming import Namer
 from llava3d_ros.engines.lite.photos import photo_of
 from llava3d_ros.engines.lite.selection import Instance
 from llava3d_ros.progress import Progress
-from llava3d_ros.scene.keyframes import Keyframe
 from llava3d_ros.scene.scene import Scene
 
 _WEIGHT = 0.25
@@ -32,7 +31,6 @@ class SecondLook:
     def revise(
         self,
         scene: Scene,
-        keyframes: Sequence[Keyframe],
         found: Sequence[tuple[int, np.ndarray, Instance]],
         namer: Namer,
         progress: Progress,
@@ -47,7 +45,7 @@ class SecondLook:
             if key in likely and 1 / _GROWTH < len(likely[key][0]) / count < _GROWTH
         }
         for key in progress([key for key in likely if key not in self._seen], "Checking objects"):
-            photo = photo_of(scene.xyz[likely[key][0]], keyframes, 0.15)
+            photo = photo_of(scene.xyz[likely[key][0]], scene.keyframes, 0.15)
             embedding = None if photo is None else self._models.embeddings().embed_picture(photo)
             self._seen[key] = len(likely[key][0]), embedding
         families = namer.vocabulary.families

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import ndimage
 
 from llava3d_ros.progress import Progress
 from llava3d_ros.scene.coverage import Footprint, KeyframeChooser
@@ -12,7 +13,7 @@ from llava3d_ros.scene.keyframes import Keyframe
 from llava3d_ros.scene.render import look_at, point_radius, render, shaded_colors
 from llava3d_ros.scene.scene import Scene
 
-_CAMERA = Camera(448, 336, 330.0, 330.0, 223.5, 167.5)
+_CAMERA = Camera(448, 336, 300.0, 300.0, 223.5, 167.5)
 _SPACING = 1.5
 _EYE_HEIGHT = 1.7
 _CLEARANCE = 0.45
@@ -32,16 +33,32 @@ class VirtualViews:
         for eye, targets in progress(list(_stations(scene, T_world_upright)), "Rendering views"):
             rows = scene.tree.query_ball_point(T_world_upright[:3] @ [*eye, 1], _RANGE)
             xyz, rgb = scene.xyz[rows], colors[rows]
-            for target in targets:
-                pose = T_world_upright @ look_at(eye, target, _UP)
-                color, depth = render(xyz, rgb, radius, _CAMERA, pose)
-                seen = depth[depth > 0]
-                # From too near, a cloud is a blur of discs that no model knows.
-                if seen.size > 0.1 * depth.size and np.median(seen) > 1000 * min(1.3, _span(scene)):
-                    frame = Frame(depth, color, _CAMERA, pose)
-                    self._chooser.offer(frame, Footprint.of(frame))
+            poses = [T_world_upright @ look_at(eye, target, _UP) for target in targets]
+            # From near by, a cloud is a blur that no model knows, so take the longest views.
+            lengths = [_length_of_view(xyz, rgb, radius, pose) for pose in poses]
+            for index in np.argsort(lengths)[::-1][: min(2, np.count_nonzero(lengths))]:
+                frame = _photograph(xyz, rgb, radius, poses[index])
+                self._chooser.offer(frame, Footprint.of(frame))
         self._chooser.take_candidates()
         return self._chooser.choose()
+
+
+def _length_of_view(xyz: np.ndarray, rgb: np.ndarray, radius: float, pose: np.ndarray) -> float:
+    """The median depth, or 0 if there is little to see."""
+    depth = render(xyz, rgb, radius, _CAMERA.resized(56, 42), pose)[1]
+    return float(np.median(depth[depth > 0])) if np.mean(depth > 0) > 0.15 else 0.0
+
+
+def _photograph(xyz: np.ndarray, rgb: np.ndarray, radius: float, pose: np.ndarray) -> Frame:
+    """Models know a blurred photo far better than a picture of dots with holes in it."""
+    color, depth = render(xyz, rgb, 1.15 * radius, _CAMERA, pose)
+    nearest = ndimage.distance_transform_edt(
+        depth == 0, return_distances=False, return_indices=True
+    )
+    holes = ndimage.binary_closing(depth > 0, iterations=10)
+    color[holes] = color[nearest[0][holes], nearest[1][holes]]
+    blur = 0.45 * radius * _CAMERA.fx / (np.median(depth[depth > 0]) / 1000)
+    return Frame(depth, ndimage.gaussian_filter(color, (blur, blur, 0)), _CAMERA, pose)
 
 
 def _span(scene: Scene) -> float:
@@ -60,7 +77,7 @@ def _stations(scene: Scene, T_world_upright: np.ndarray) -> Iterator[tuple[np.nd
         clear = scene.tree.query(eyes @ T_world_upright[:3, :3].T + T_world_upright[:3, 3])[0]
         for eye in eyes[clear > _CLEARANCE][:1]:
             yield eye, eye + around - 0.45 * _UP
-    if _span(scene) < 3:  # a small scan is better seen from outside
+    if _span(scene) < 2.5:  # a small scan is better seen from outside
         center = (xyz.min(axis=0) + xyz.max(axis=0)) / 2
         for direction in around:
             yield center + (direction + 0.7 * _UP) * (1.2 * _span(scene) + 0.2), center[None]

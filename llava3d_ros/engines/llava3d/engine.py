@@ -10,7 +10,7 @@ from llava3d_ros.engines.llava3d.prepared import FINGERPRINT, PreparedLlava3d
 from llava3d_ros.engines.llava3d.regions import Regions
 from llava3d_ros.engines.llava3d.scan import make_scan
 from llava3d_ros.engines.settings import Llava3dSettings
-from llava3d_ros.grounding.objects import IdTracker, make_object
+from llava3d_ros.grounding.objects import IdTracker, make_object, place_of
 from llava3d_ros.model.checkpoints import load_model
 from llava3d_ros.model.instances import find_instances
 from llava3d_ros.model.llava3d import Llava3d
@@ -67,4 +67,5 @@ class Llava3dEngine:
         id_of_point = state.arrays["id_of_point"]
         if len(id_of_point) == len(scene):  # or else the map has changed since
             ids = np.unique(id_of_point[id_of_point > 0]).tolist()
-            self._ids.resume(scene, [np.flatnonzero(id_of_point == id) for id in ids], ids)
+            places = [place_of(scene, np.flatnonzero(id_of_point == id)) for id in ids]
+            self._ids.resume(scene.map_id, places, ids)
