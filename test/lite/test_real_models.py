@@ -14,6 +14,9 @@ from llava3d_ros.scene.mapper import Mapper
 TANK, BACK_WHEEL, BOX_ON_SHELF, FLOOR = (400, 190), (160, 330), (560, 70), (120, 460)
 
 
+ENGINE = (366, 333)
+
+
 def point_at(scene, pixel):
     (keyframe,) = scene.keyframes
     return keyframe.camera.unproject(keyframe.depth() / 1000)[pixel[::-1]]
@@ -49,9 +52,10 @@ def test_a_plural_gives_several(garage_assistant, garage):
 
 
 def test_a_word_outside_the_vocabulary_is_found(garage_assistant, garage):
-    (lamp,) = garage_assistant.segment("the headlight").objects
-    assert covers(garage, [lamp], point_at(garage, (535, 155)))
-    assert lamp.size.max() < 0.5
+    (engine,) = garage_assistant.segment("the engine").objects
+    assert engine.label == "engine"
+    assert covers(garage, [engine], point_at(garage, ENGINE))
+    assert not covers(garage, [engine], point_at(garage, BACK_WHEEL))
 
 
 @pytest.mark.parametrize(

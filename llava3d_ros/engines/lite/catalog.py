@@ -25,7 +25,7 @@ _SIBLING = 0.5
 class Catalog:
     scene: Scene
     objects: Sequence[SceneObject]
-    """With the doubtful ones, which a word outside the vocabulary may fit well."""
+    """With doubtful ones and spare pieces, which a word outside the vocabulary may fit well."""
     embeddings: np.ndarray
     lengths: np.ndarray
     on_floor: np.ndarray
@@ -46,6 +46,7 @@ class Catalog:
     def _chances(self) -> np.ndarray:
         """(N, V) that each object is a whole thing of each kind."""
         fits = np.exp(sum(self.namer.vocabulary.size_log_odds(self.lengths))).clip(0.1)
+        fits *= np.array([found.score > 0 for found in self.objects])[:, None]
         return self.namer.probabilities(self.embeddings, self.lengths, self.on_floor) * fits
 
     def name_scores(self, name: str) -> np.ndarray:
@@ -62,9 +63,18 @@ class Catalog:
         logits = self.embeddings @ self.name_vector(name)
         rivals = logsumexp(self.embeddings @ self.namer.name_vectors.T, axis=1)
         scores = expit(logits - rivals) * self.quality * ~self.on_floor
+        self._keep_one_of_each(scores)
         if head := vocabulary.head(name):  # "a folding chair" is a chair that looks the part
             scores = np.maximum(scores, self.name_scores(head) * self.suits(name, head))
         return scores
+
+    def _keep_one_of_each(self, scores: np.ndarray) -> None:
+        """Spare pieces overlap each other, and a word may fit several of them."""
+        taken = np.zeros(len(self.scene), bool)
+        for row in np.argsort(-scores)[: np.count_nonzero(scores >= FOUND)].tolist():
+            points = self.objects[row].indices
+            scores[row] *= not taken[points].any()
+            taken[points] = True
 
     def suits(self, wording: str, name: str) -> np.ndarray:
         """(N,) near 1 where the fuller wording fits about as well as the bare name does."""

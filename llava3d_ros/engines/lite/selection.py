@@ -1,7 +1,8 @@
 """Chooses objects from overlapping proposals: one for each thing, whole, and no groups."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -11,7 +12,7 @@ from llava3d_ros.engines.lite.proposals import Patches, Proposal
 from llava3d_ros.grounding.objects import clusters
 from llava3d_ros.grounding.shapes import oriented_size
 
-_MIN_SCORE = 0.02
+_MIN_SCORE, _SPARE_QUALITY = 0.02, 0.5
 _TOUCH, _FLAT = 0.15, 0.025  # metres
 # Times its kind's usual size, beyond which a merger is two things.
 _LARGEST_OF_ONE_SURFACE, _LARGEST, _LARGEST_OF_PARTS, _LARGEST_OF_STACKED = 2.5, 1.7, 1.35, 1.2
@@ -30,6 +31,8 @@ class Instance:
     on_floor: bool
     confirmation: float = 1.0
     """From 0 to 1: how well a close-up bore out its name."""
+    spare: bool = False
+    """Not an object of its kind, but a word outside the vocabulary may fit it."""
     kind: int = 0
     quality: float = 0.0
     """From 0 to 1: how surely it is a thing at all."""
@@ -41,6 +44,7 @@ def select_instances(
     patches: Patches, proposals: Sequence[Proposal], namer: Namer
 ) -> list[Instance]:
     candidates = [piece for proposal in proposals for piece in _pieces(patches, proposal)]
+    pieces = list(candidates)
     for _ in range(2):  # objects that grew in the first round may have grown into each other
         name_instances(patches, candidates, namer)
         chosen = _Chosen(patches, namer)
@@ -49,7 +53,27 @@ def select_instances(
                 chosen.offer(candidate)
         candidates = chosen.instances
     name_instances(patches, candidates, namer)
-    return candidates
+    return candidates + _spares(candidates, pieces)
+
+
+def _spares(chosen: Sequence[Instance], pieces: Sequence[Instance]) -> list[Instance]:
+    """Clear pieces that were passed over, such as an engine that looked like its motorcycle."""
+    holders: defaultdict[int, list[int]] = defaultdict(list)
+    sizes: list[int] = []
+    spares = []
+    for index, each in enumerate([*chosen, *sorted(pieces, key=lambda each: -each.quality)]):
+        members = each.patches.tolist()
+        if index >= len(chosen):
+            if each.on_floor or each.quality < _SPARE_QUALITY:
+                continue
+            shared = Counter(holder for patch in members for holder in holders[patch])
+            if any(2 * count > len(members) + sizes[at] - count for at, count in shared.items()):
+                continue
+            spares.append(replace(each, spare=True, score=0.0))
+        for patch in members:
+            holders[patch].append(len(sizes))
+        sizes.append(len(members))
+    return spares
 
 
 def _pieces(patches: Patches, proposal: Proposal) -> Iterator[Instance]:
@@ -84,7 +108,7 @@ def name_instances(patches: Patches, instances: Sequence[Instance], namer: Namer
         instance.quality = float(
             instance.confirmation * instance.agreement**0.5 * points / (points + 15)
         )
-        instance.score = float(confidence * instance.quality)
+        instance.score = 0.0 if instance.spare else float(confidence * instance.quality)
 
 
 def _stacked(a: np.ndarray, b: np.ndarray) -> bool:
