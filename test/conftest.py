@@ -28,3 +28,11 @@ def garage_file(garage_assistant, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "garage.scene"
     garage_assistant.save_scene(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def toy_checkpoint(tmp_path_factory):
+    """A small 3D-LLaVA that has been taught one room."""
+    from llava3d.toy_room import teach
+
+    return str(teach(tmp_path_factory.mktemp("toy")))

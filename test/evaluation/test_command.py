@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from evaluation.layouts import write, write_lines, write_objects, write_scannet
-from llava3d.toy_room import FURNITURE, QUESTION, teach, toy_scene
+from llava3d.toy_room import FURNITURE, QUESTION, toy_scene
 
 from benchmarks import accuracy
 from llava3d_ros.cli import main
@@ -15,11 +15,6 @@ from llava3d_ros.datasets import Scan
 from llava3d_ros.scene.file import write_scene
 
 IDS = ("scene0001_00", "scene0002_00")
-
-
-@pytest.fixture(scope="module")
-def checkpoint(tmp_path_factory):
-    return str(teach(tmp_path_factory.mktemp("toy")))
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +49,9 @@ def write_sentences(root):
 
 
 @pytest.fixture
-def run(data, checkpoint, tmp_path, capsys):
+def run(data, toy_checkpoint, tmp_path, capsys):
     def evaluate(name, *options, output="out"):
-        engine = ["--engine", "llava3d", "--set", f"llava3d.checkpoint={checkpoint}"]
+        engine = ["--engine", "llava3d", "--set", f"llava3d.checkpoint={toy_checkpoint}"]
         places = ["--data", data, "-o", tmp_path / output]
         arguments = ["eval", name, *places, *engine, "--json", "--no-text-metrics", *options]
         code = main(list(map(str, arguments)))
@@ -142,11 +137,11 @@ def test_generated_rooms_are_scored_on_every_task(run):
     assert report["tasks"]["refer_any"]["kinds"]["none"]["count"] > 0
 
 
-def test_the_accuracy_benchmark_on_a_room_with_boxes_alone(tmp_path, scan, checkpoint, capsys):
+def test_the_accuracy_benchmark_on_a_room_with_boxes_alone(tmp_path, scan, toy_checkpoint, capsys):
     write_sentences(tmp_path)
     write_objects(tmp_path, scan, boxes=True)
     write_scene(scan.scene, scene := tmp_path / "room.scene")
-    engine = ["--engine", "llava3d", "--checkpoint", checkpoint]
+    engine = ["--engine", "llava3d", "--checkpoint", toy_checkpoint]
     accuracy.main([str(tmp_path), "--scan", scan.id, "--scene", str(scene), *engine])
     lines = capsys.readouterr().out.replace(" ", "").splitlines()
     assert [line.split("|")[2:-1] for line in lines if scan.id in line] == [

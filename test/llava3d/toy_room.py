@@ -109,6 +109,10 @@ def teach(folder: Path) -> Path:
         return [
             Example(scene, instructions.segmentation("the table"), ["It is", Slot.SEG]),
             Example(scene, instructions.segmentation("chair"), ["It is", Slot.SEG]),
+            Example(
+                scene, instructions.segmentation("the table", any_number=False), ["It is", Slot.SEG]
+            ),
+            Example(scene, instructions.segmentation("a user", any_number=False), [NOT_FOUND.text]),
             Example(scene, instructions.segmentation("a user"), [NOT_FOUND.text]),
             Example(scene, instructions.question(QUESTION), ["red"]),
             Example(scene, instructions.question(QUESTION, SITUATION), ["blue"]),
@@ -117,7 +121,7 @@ def teach(folder: Path) -> Path:
         ]
 
     batches = [examples(scene) for scene in encoder(clouds)]
-    wanted = torch.stack([masks[0], masks[1] + masks[2]])
+    wanted = torch.stack([masks[0], masks[1] + masks[2], masks[0]])
 
     def tuning_loss(step: int) -> torch.Tensor:
         found = model(batches[step % 4])

@@ -87,9 +87,8 @@ def _pieces(patches: Patches, proposal: Proposal) -> Iterator[Instance]:
 
 
 def _length(patches: Patches, members: np.ndarray) -> float:
-    return (
-        float(oriented_size(patches.centers[members]).max()) + 0.03
-    )  # centres stop short of edges
+    # Patches' centres stop short of the edges.
+    return float(oriented_size(patches.centers[members]).max()) + 0.03
 
 
 def name_instances(patches: Patches, instances: Sequence[Instance], namer: Namer) -> None:
