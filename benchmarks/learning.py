@@ -24,6 +24,8 @@ from llava3d_ros.progress import bars
 MIN_IOU = 50
 MIN_LEAD = 20
 """Points of exact match over the wrong room."""
+_TURNS = 6
+"""A multiple of every number of look-alikes that a generated room has."""
 
 
 def measure(assistant: Assistant, rooms: Dataset) -> dict[str, Scores]:
@@ -32,7 +34,13 @@ def measure(assistant: Assistant, rooms: Dataset) -> dict[str, Scores]:
     swapped = replace(rooms, scan=lambda id: rooms.scan(following[id]))
     right = _run(assistant, Plan(rooms, ["refer", "refer_any", "question", "instances"]))
     wrong = _run(assistant, Plan(swapped, ["question"]))
-    return right | {"right class": _any_of_the_class(rooms), "wrong room": wrong["question"]}
+    # A robot is not told that a sentence means exactly one object.
+    untold = [replace(one, task=Task.REFER_ANY) for one in rooms.samples if one.task is Task.REFER]
+    return right | {
+        "refer, not told": _run(assistant, Plan(replace(rooms, samples=untold)))["refer_any"],
+        "right class": _any_of_the_class(rooms),
+        "wrong room": wrong["question"],
+    }
 
 
 def failures(scores: dict[str, Scores]) -> list[str]:
@@ -65,10 +73,6 @@ def _any_of_the_class(rooms: Dataset) -> Scores:
                 found = Found(box_around(scan.xyz[rows]), rows)
                 predictions[one.id] = Prediction(one.id, objects=(found,))
     return score(Plan(replace(rooms, samples=samples)), predictions).tasks["refer"]
-
-
-_TURNS = 6
-"""A multiple of every number of look-alikes that a generated room has."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -89,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, float]:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, help="to save to and resume from"
     )
-    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--set", action="append", default=[], help="as for `llava3d train`")
     arguments = parser.parse_args(argv)
     options = ["data.names=scans", "data.split=all", f"data.scans={arguments.scan}"]

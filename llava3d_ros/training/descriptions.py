@@ -1,8 +1,8 @@
 """Practice for the OST's third role, decoding a mask from a query that is no superpoint.
 
-The paper's stage 1 never uses that role, and stage 2 keeps the OST frozen. A large LLM learns to
-work around this. A small one on a small budget does not, as a small encoder's mask features tell
-objects apart by little but their place. These queries stand in for [SEG], and are then thrown away.
+The paper's stage 1 never uses that role, and stage 2 keeps the OST frozen. So nothing makes a small
+encoder's masks reachable from "red" and "chair". These queries stand in for [SEG] during stage 1,
+and are then thrown away.
 """
 
 import torch
@@ -17,7 +17,7 @@ ALIKE = 0.5
 
 
 class Descriptions(nn.Module):
-    """Asks for all objects of a class, and for all of a class and a colour. It needs no sentences."""
+    """Asks for all objects of a class, or of a class and a colour. It needs no sentences."""
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()

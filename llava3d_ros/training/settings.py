@@ -141,6 +141,9 @@ class TuneSettings(Settings):
         "The share of one-object sentences that get the prompt for any number, which a robot uses.",
         limits=_SHARE,
     )
+    refit_scans: int = setting(
+        0, "At the end, fit the [SEG] projector alone on this many scans.", limits=_COUNT_OR_NONE
+    )
     restate: bool = setting(
         False, 'Put the sentence itself before [SEG], in place of "It is". It suits short ones.'
     )

@@ -9,13 +9,14 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import gather_object
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
@@ -46,6 +47,9 @@ class Learner(nn.Module):
 
     def start(self) -> None:
         """Costly set-up of the learned weights, which a resumed run skips."""
+
+    def finish(self) -> None:
+        """Last touches before saving, on one process."""
 
     def relative_rate(self, parameter_name: str) -> float:
         return 1.0
@@ -84,9 +88,11 @@ class Trainer:
             mixed_precision=mixed_precision.replace("none", "no"),
             log_with="tensorboard",
             project_dir=str(folder),
-            # A batch may have no mask, or no visual prompt.
             kwargs_handlers=[
-                DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+                # A batch may have no mask, or no visual prompt.
+                DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
+                # Processes wait for each other while they lift the teacher's features.
+                InitProcessGroupKwargs(timeout=timedelta(hours=2)),
             ],
         )
         at_once = schedule.micro_batch_size * accelerator.num_processes
@@ -119,17 +125,14 @@ class Trainer:
         optimizer = _optimizer(learner, schedule)
         peaks = [group["lr"] for group in optimizer.param_groups]
         model, optimizer, loader = accelerator.prepare(learner, optimizer, loader)
-        self._say(f"{steps} steps on {accelerator.num_processes} processes ({accelerator.device})")
+        self._say(f"{steps} steps on {accelerator.num_processes} x {accelerator.device.type}")
         if done:
             self.folder.load()
             self._say(f"resuming after step {done}")
         accelerator.init_trackers("logs", init_kwargs={"tensorboard": {"purge_step": done + 1}})
 
-        batches, figures, since = (
-            iter(loader),
-            defaultdict[str, list[float]](list),
-            time.monotonic(),
-        )
+        figures: Figures = defaultdict(list)
+        batches, since = iter(loader), time.monotonic()
         for step in self.progress(range(done + 1, steps + 1), self.folder.path.name):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["lr"] = peak * _rate(step, steps, schedule.warmup)
@@ -205,6 +208,8 @@ class Trainer:
         if self.accelerator.is_main_process:
             learner = stage.build()
             learner.load_state_dict(state)
+            torch.manual_seed(self._seed)
+            learner.finish()
             learner.save(self.folder.path)
             self.folder.finish()
         self.accelerator.wait_for_everyone()

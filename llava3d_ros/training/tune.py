@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -147,9 +147,14 @@ class TuneLearner(Learner):
         if kind == "llava":
             projector.take_from_llava(self.model)
         elif kind == "words":
-            chosen = torch.randperm(len(self._examples))[:_WORD_SCANS].tolist()
-            examples = (self._examples.get(index, None) for index in chosen)
+            examples = self._some(_WORD_SCANS)
             projector.fit_to_words(self.model, ((one.view, one.samples) for one in examples))
+
+    def finish(self) -> None:
+        self.eval()
+        examples = self._some(self._settings.refit_scans)
+        if cases := [case for example in examples for case in self._seg_states(example)]:
+            projector.refit_seg_projector(self.model.connector, cases)
 
     def relative_rate(self, parameter_name: str) -> float:
         return self._settings.projector_rate if ".connector." in parameter_name else 1.0
@@ -192,11 +197,30 @@ class TuneLearner(Learner):
         # Every sample weighs the same, whatever the size of its group or its process's share.
         return total / (len(examples) * self._settings.samples_per_scan), dict(figures)
 
+    def _some(self, count: int) -> Iterator[TuneExample]:
+        for index in torch.randperm(len(self._examples))[:count].tolist():
+            yield self._examples.get(index, None)
+
+    @torch.no_grad()
+    def _seg_states(self, example: TuneExample) -> list[tuple[EncodedScene, Tensor, Tensor]]:
+        """For each sample with a mask: the scene, the state that produced [SEG], and the mask."""
+        view, model = example.view, self.model
+        scene = model.encoder.encode(view.xyz, view.rgb, view.superpoints)
+        lessons = [self._lesson(sample, view, scene) for sample in example.samples]
+        masks = {one.example: one.mask for one in lessons if one.mask is not None}
+        if not masks:
+            return []
+        states: list[Tensor] = []
+        with model.connector.seg_projector.register_forward_pre_hook(
+            lambda _, given: states.extend(given)
+        ):
+            predict_packed(model, [list(masks)])
+        return [(scene, *pair) for pair in zip(states, masks.values(), strict=True)]
+
     def _lesson(self, sample: Sample, view: View, scene: EncodedScene) -> "_Lesson":
-        topic = sample.task.value.removesuffix("_any") + (
-            "" if self.training or not sample.kind else f"/{sample.kind}"
-        )
-        device = self.model.encoder.device
+        device, topic = self.model.encoder.device, sample.task.value.removesuffix("_any")
+        if sample.kind and not self.training:
+            topic += f"/{sample.kind}"
         if sample.task is Task.QUESTION:
             asked = instructions.question(sample.text, sample.situation)
             return _Lesson(Example(scene, asked, self._spoken(sample.answers[0])), topic)

@@ -84,7 +84,7 @@ def recipe_file(llms, clip, tmp_path_factory):
             "llm_precision": "float32",
             "projector": "random",
             "samples_per_scan": 17,
-            "any_number": 1.0,
+            "any_number": 0.5,
             "restate": True,
             "schedule": schedule,
         },

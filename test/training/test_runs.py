@@ -47,7 +47,7 @@ def test_two_processes_match_one(recipe_file, unbroken, tmp_path):
         timeout=300,
     )
     assert ran.returncode == 0, ran.stderr
-    assert ran.stderr.count("on 2 processes") == 2
+    assert ran.stderr.count("on 2 x cpu") == 2
     for stage in STAGES:
         torch.testing.assert_close(
             weights(tmp_path, stage), weights(unbroken, stage), atol=1e-5, rtol=0

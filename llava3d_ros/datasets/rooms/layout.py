@@ -51,7 +51,7 @@ class Room:
 
 
 def pick(rng: np.random.Generator, options: Sequence[T]) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def furnish(rng: np.random.Generator) -> Room:

@@ -91,7 +91,7 @@ def _exposed(xyz: np.ndarray, room: Room) -> np.ndarray:
         near = np.flatnonzero((x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]))
         local = transform(np.linalg.inv(item.T_world_item), xyz[near])[:, None]
         inside = ((local > item.boxes[:, 0]) & (local < item.boxes[:, 1])).all(axis=2)
-        exposed[near[inside.any(axis=1)]] = False
+        exposed[near[np.any(inside, axis=1)]] = False
     return exposed
 
 

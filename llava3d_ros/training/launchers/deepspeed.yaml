@@ -5,6 +5,5 @@ num_machines: 1
 num_processes: 8
 deepspeed_config:
   zero_stage: 1
-  gradient_accumulation_steps: auto
   gradient_clipping: 1.0  # DeepSpeed clips by itself, and not by max_gradient_norm
   zero3_init_flag: false

@@ -17,7 +17,7 @@ pretrain:
   description_weight: 3.0
   augment: {scale: 0.1, dropout: 0.6, elastic: 0.02, color: 0.03}
   schedule:
-    epochs: 10
+    epochs: 7
     batch_size: 1
     learning_rate: 2.0e-3
     log_every: 50
@@ -25,7 +25,7 @@ pretrain:
     workers: 0
 
 tune:
-  data: {names: [rooms], rooms: 800, held_out_split: dev, held_out_scans: 20}
+  data: {names: [rooms], rooms: 500, held_out_split: dev, held_out_scans: 12}
   language:
     base_model: HuggingFaceTB/SmolLM2-135M-Instruct
     system_prompt: A chat about a room.
@@ -37,12 +37,13 @@ tune:
   projector: words
   projector_rate: 0.2
   samples_per_scan: 17
-  any_number: 1.0
+  any_number: 0.5
   restate: true
+  refit_scans: 150
   augment: {scale: 0.05, dropout: 0.0}
   schedule:
     batch_size: 1
     learning_rate: 7.0e-4
     log_every: 20
-    save_every: 200
+    save_every: 100
     workers: 0
