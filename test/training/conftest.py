@@ -94,8 +94,17 @@ def recipe_file(llms, clip, tmp_path_factory):
     return str(path)
 
 
-@pytest.fixture(scope="session")
-def unbroken(recipe_file, tmp_path_factory):
+@pytest.fixture(scope="module")
+def one_thread():
+    """Threads change the rounding, and Adam turns a gradient near zero into a whole step."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="module")
+def unbroken(recipe_file, one_thread, tmp_path_factory):
     """The output folder of that recipe, trained by one process."""
     from llava3d_ros.cli import main
 

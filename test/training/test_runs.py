@@ -27,8 +27,8 @@ def logged(output, stage, tag):
     return [(event.step, event.value) for event in events.Scalars(tag)]
 
 
-def environment(threads):
-    return os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
+def environment():
+    return os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 
 
 def test_two_processes_match_one(recipe_file, unbroken, tmp_path):
@@ -41,7 +41,7 @@ def test_two_processes_match_one(recipe_file, unbroken, tmp_path):
     command += ["-m", "llava3d_ros.cli", "train", "all", recipe_file, "-o", tmp_path]
     ran = subprocess.run(
         command,
-        env=environment(1) | {"ACCELERATE_USE_CPU": "true"},
+        env=environment() | {"ACCELERATE_USE_CPU": "true"},
         capture_output=True,
         text=True,
         timeout=300,
@@ -61,7 +61,7 @@ def test_two_processes_match_one(recipe_file, unbroken, tmp_path):
 def test_a_killed_run_ends_where_an_unbroken_one_does(recipe_file, unbroken, tmp_path, caplog):
     arguments = ["train", "all", recipe_file, "-o", str(tmp_path)]
     command = [sys.executable, "-m", "llava3d_ros.cli", *arguments]
-    with subprocess.Popen(command, env=environment(torch.get_num_threads())) as process:
+    with subprocess.Popen(command, env=environment()) as process:
         try:
             deadline = time.monotonic() + 300
             while not (tmp_path / "pretrain/step-2").exists():
