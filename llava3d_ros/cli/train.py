@@ -66,7 +66,9 @@ def _list_settings(arguments: argparse.Namespace) -> None:
 
 def _train(arguments: argparse.Namespace) -> None:
     if not importlib.util.find_spec("tensorboard"):
-        raise InputError("tensorboard is not installed. Run: pip install 'llava3d-ros[train]'")
+        raise InputError(
+            "tensorboard is not installed. In the repository, run: pip install '.[train]'"
+        )
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     from llava3d_ros.training import stages

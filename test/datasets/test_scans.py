@@ -160,5 +160,5 @@ def test_arrays_of_either_numpy_are_read(tmp_path, core):
 def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     write_cloud(tmp_path, SCAN)
     monkeypatch.setitem(sys.modules, "trimesh.exchange.ply", None)
-    with pytest.raises(InputError, match=r"pip install 'llava3d-ros\[eval\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[eval\]'"):
         read(tmp_path)
