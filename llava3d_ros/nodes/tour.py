@@ -77,9 +77,8 @@ def _wait_for_the_scene(client: Client, nodes: NodeProcesses, source: str) -> No
         client.wait_for_revision(on_status=bar.set_description_str)
         client.call("save_scene", name="demo", overwrite=True)
     status = client.status
-    print(
-        f"Mapped {status.point_count} points from {status.frame_count} frames, over ROS 2 topics."
-    )
+    frames = "1 frame" if status.frame_count == 1 else f"{status.frame_count} frames"
+    print(f"Mapped {status.point_count} points from {frames}, over ROS 2 topics.")
 
 
 def _suggest(client: Client) -> tuple[list[str], list[str]]:
